@@ -1,0 +1,1 @@
+"""All network I/O and the only wall clock: Faust agents, transactions, HTTP and telemetry."""

@@ -1,0 +1,1 @@
+"""The deterministic scheduler, and the offline tools built on it."""

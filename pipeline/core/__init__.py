@@ -1,0 +1,1 @@
+"""The scheduler of one pool: no clock, no randomness, no I/O."""

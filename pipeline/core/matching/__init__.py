@@ -1,0 +1,1 @@
+"""Matching tasks to allocated containers."""

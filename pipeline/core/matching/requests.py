@@ -1,0 +1,48 @@
+"""What passes between the scheduler and the container matcher."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from pipeline.core.resources import Resources
+from topics.decisions import Locality
+from topics.reasons import Reason
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """One task of an admitted workload that wants a container, or runs in one."""
+
+    workload: str
+    task: str
+    order: tuple[int, int]
+    """Its place in line: the workload's arrival, then the task's position. Unique in the pool."""
+    size: Resources
+    priority: int
+    owner: str | None
+    hosts: tuple[str, ...]
+    racks: tuple[str, ...]
+    target: str | None
+    signature: str | None
+    accepts: Callable[[str], bool] | None
+    """Whether it may run on a node, if it is particular. The answer changes only with `nodes_changed`."""
+
+
+class Cluster(Protocol):
+    """The scheduler as the matcher sees it. None of these calls re-enters the matcher."""
+
+    def rack_of(self, node: str) -> str | None:
+        """The rack that a `node-changed` gave."""
+
+    def refuses(self, node: str) -> str | None:
+        """The reason code if the node takes no new tasks: `node-blacklisted` or `node-unavailable`."""
+
+    def match(self, request: Request, container: str, node: str, locality: Locality) -> int:
+        """Emit `matched`, and return its attempt."""
+
+    def release(self, container: str, node: str, why: Reason) -> None:
+        """Emit `released`. The matcher has already forgotten the container."""
+
+    def preempt(self, victim: Request, by: Request) -> None:
+        """Ask for a running task to be revoked. After `run` returns, the scheduler calls `vacate` for
+        its container (at once, or when the task has stopped), submits it again and calls `run` again."""

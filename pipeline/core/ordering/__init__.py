@@ -1,0 +1,1 @@
+"""Which waiting workload goes next, and which need not be looked at."""

@@ -1,0 +1,1 @@
+"""Binding tasks to nodes and devices."""

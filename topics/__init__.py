@@ -1,0 +1,1 @@
+"""The contracts: events, decisions, configuration, quantities and topic names."""

@@ -1,0 +1,94 @@
+"""Bytes to events and decisions, and back. Every refusal is an InputError that names the field."""
+
+import re
+from difflib import get_close_matches
+from itertools import accumulate
+from typing import Any, Final
+
+import msgspec
+
+from topics.decisions import Decision
+from topics.errors import InputError
+from topics.events import EVENT_TYPES, Event
+from topics.limits import MAX_EVENT_BYTES, MAX_NESTING
+
+encode: Final = msgspec.json.Encoder().encode
+decode_decision: Final = msgspec.json.Decoder(Decision).decode
+
+_ANY_EVENT: Final = msgspec.json.Decoder(Event)
+_BY_TOPIC: Final[dict[str | None, msgspec.json.Decoder[Any]]] = {
+    name: msgspec.json.Decoder(kind) for name, kind in EVENT_TYPES.items()
+}
+_ARRAY: Final = msgspec.json.Decoder(list[msgspec.Raw])
+_ALL_BUT_BRACKETS: Final = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
+_TOO_DEEP: Final = f"the event is nested more than {MAX_NESTING} levels deep"
+
+
+def split_record(record: bytes) -> list[bytes]:
+    """The events of a Kafka record, still encoded, so that a bad one does not spoil the rest."""
+    if record.lstrip()[:1] != b"[":
+        return [record]
+    try:
+        return [bytes(event) for event in _ARRAY.decode(record)]
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        raise InputError(str(error)) from None
+
+
+def decode_event(data: bytes, default_type: str | None = None) -> Event:
+    """`default_type` is the type of an event that names none, as on that type's own topic."""
+    if len(data) > MAX_EVENT_BYTES:
+        raise InputError(f"the event has {len(data)} bytes, and the limit is {MAX_EVENT_BYTES}")
+    if data.count(b"{") + data.count(b"[") > MAX_NESTING and _depth(data) > MAX_NESTING:
+        raise InputError(_TOO_DEEP)
+    try:
+        try:
+            event: Event = _BY_TOPIC.get(default_type, _ANY_EVENT).decode(data)
+        except msgspec.ValidationError:
+            return convert_event(msgspec.json.decode(data), default_type)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(str(error)) from None
+    return event
+
+
+def convert_event(fields: Any, default_type: str | None = None) -> Event:
+    """Build an event from parsed JSON. A null field counts as left out, as many producers mean it."""
+    if not isinstance(fields, dict):
+        raise InputError("an event must be a JSON object")
+    name = fields.get("type") or default_type
+    if not isinstance(name, str) or name not in EVENT_TYPES:
+        raise InputError(_unknown_type(name))
+    # In a configuration, null is a value: it means never.
+    present = {key: value if key == "config" else _without_nulls(value) for key, value in fields.items()}
+    try:
+        return msgspec.convert(_drop_nulls(present), EVENT_TYPES[name])
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from None
+
+
+def _drop_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _without_nulls(value: Any) -> Any:
+    """Objects in lists are structs. Other objects are maps, where a null amount must stay an error."""
+    if isinstance(value, list):
+        items = (_drop_nulls(item) if isinstance(item, dict) else item for item in value)
+        return [_without_nulls(item) for item in items]
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items()}
+    return value
+
+
+def _unknown_type(name: object) -> str:
+    if name is None:
+        return "the field `type` is missing"
+    close = get_close_matches(str(name)[:60].lower(), EVENT_TYPES, n=1)
+    advice = f"did you mean {close[0]}?" if close else f"it must be one of {', '.join(EVENT_TYPES)}"
+    return f"type: {name!r:.60} is unknown; {advice}"
+
+
+def _depth(data: bytes) -> int:
+    brackets = _ALL_BUT_BRACKETS.sub(b"", data)
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)

@@ -1,0 +1,169 @@
+"""A pool's configuration: every setting that can alter a decision."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from topics.quantities import Quantity
+from topics.selectors import Labels, Name, Taints, Tolerations
+from topics.times import Seconds
+from topics.versions import FORMAT
+
+Count = Annotated[int, Meta(ge=0, le=2**31)]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+Factor = Annotated[float, Meta(ge=0, le=10**9)]
+
+
+class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Flavor(Section, frozen=True, kw_only=True):
+    """A kind of capacity: the nodes that carry these labels."""
+
+    labels: Labels = {}
+    taints: Taints = ()
+    tolerations: Tolerations = ()
+
+
+class Quota(Section, frozen=True, kw_only=True):
+    """`guaranteed` and `max` also take a percentage (`25%`), and `guaranteed` a weight (`2w`)."""
+
+    guaranteed: Quantity | None = None
+    borrow: Quantity | None = None
+    lend: Quantity | None = None
+    max: Quantity | None = None
+
+
+class FlavorQuota(Section, frozen=True, kw_only=True):
+    flavor: Name
+    resources: dict[Name, Quantity | Quota]
+
+
+class FlavorSearch(Section, frozen=True, kw_only=True):
+    when_can_borrow: Literal["stop", "try-next"] = "stop"
+    when_can_preempt: Literal["stop", "try-next"] = "try-next"
+    preference: Literal["borrowing", "preemption"] = "borrowing"
+
+
+class Preemption(Section, frozen=True, kw_only=True):
+    """Whom this queue's workloads may evict. `min_runtime` protects this queue's own workloads."""
+
+    within_queue: Literal["never", "lower-priority", "lower-or-newer-equal-priority"] = "never"
+    reclaim: Literal["never", "lower-priority", "any"] = "never"
+    while_borrowing: Literal["never", "lower-priority"] = "never"
+    max_victim_priority: int | None = None
+    min_runtime: Seconds = 0
+
+
+class UserShare(Section, frozen=True, kw_only=True):
+    """YARN's user limit: active users split the queue, within a floor and a multiple of its guarantee."""
+
+    minimum_percent: Percent = 100
+    factor: Factor | None = 1
+    weights: dict[Name, Factor] = {}
+    step: dict[Name, Quantity] = {}
+    """The resources that are compared, each with the smallest allocation that limits are rounded to."""
+
+
+class Queue(Section, frozen=True, kw_only=True):
+    parent: Name | None = None
+    state: Literal["open", "closed", "hold", "drain"] = "open"
+    """`closed` rejects submissions, `hold` starts nothing, `drain` also evicts. Binds the whole subtree."""
+    order: Literal["fifo", "strict-fifo", "greedy"] = "fifo"
+    tier: Count = 0
+    """Among siblings, a lower tier is served first."""
+    weight: Factor = 1
+    reserve_after: Seconds | None = None
+    backfill: Literal["arrival", "shortest-first"] = "arrival"
+    quotas: tuple[FlavorQuota, ...] = ()
+    default_flavor: Name | None = None
+    """The only flavor for pod sets that select on none of the flavors' labels."""
+    flavor_search: FlavorSearch = FlavorSearch()
+    preemption: Preemption = Preemption()
+    limits: dict[Name, Quantity] = {}
+    """A cap on the subtree's use over all flavors."""
+    user_limits: dict[Name, dict[Name, Quantity]] = {}
+    """The same for each user. `*` stands for everyone who is not named."""
+    user_share: UserShare | None = None
+    max_running: Count | None = None
+    max_workloads: Count | None = None
+    """Waiting and running together. A submission past it is rejected."""
+    max_workloads_per_user: Count | None = None
+
+
+class Route(Section, frozen=True, kw_only=True):
+    """Sends a user's or group's work to a queue, whose name may hold `%user`, `%primary_group` or
+    `%secondary_group`. With neither `user` nor `group`, it matches everyone."""
+
+    queue: Name
+    user: Name | None = None
+    group: Name | None = None
+    override: bool = False
+    """Apply even when the submission names a queue other than `default`."""
+
+
+class ContainerPreemption(Section, frozen=True, kw_only=True):
+    """Taking containers from less urgent tasks of the same owner."""
+
+    percent: Percent = 0
+    interval: Seconds = 3
+
+
+class Matching(Section, frozen=True, kw_only=True):
+    reuse: bool = True
+    locality_delay: Seconds = 0.25
+    rack_fallback: bool = True
+    any_fallback: bool = False
+    idle_timeout: Seconds | None = 5
+    min_held: Count = 0
+    preemption: ContainerPreemption = ContainerPreemption()
+
+
+class Retry(Section, frozen=True, kw_only=True):
+    """The first retry is immediate. The second waits `backoff`, which then doubles."""
+
+    limit: Count = 3
+    backoff: Seconds = 1
+    max_backoff: Seconds = 300
+
+
+class Blacklist(Section, frozen=True, kw_only=True):
+    failures: Annotated[int, Meta(ge=1)] | None = 10
+    """Failed attempts after which a node takes no more tasks; null for never."""
+    ignore_at_percent: Percent | None = 33
+    """The list is ignored while it holds this share of the nodes."""
+    forget_after: Seconds | None = 3600
+    """A node's failures are forgotten this long after its last."""
+
+
+class Retention(Section, frozen=True, kw_only=True):
+    """How long the ids of finished workloads and released containers are remembered."""
+
+    seconds: Seconds = 7 * 86_400
+    ids: Count = 250_000
+
+
+class Config(Section, frozen=True, kw_only=True):
+    format: int = FORMAT
+    placement: Literal["nodes", "containers", "none"] = "nodes"
+    node_score: Literal["best-fit", "spread", "least-fragmentation"] = "best-fit"
+    paused: bool = False
+    stop_timeout: Seconds = 0
+    start_timeout: Seconds | None = None
+    unready_grace: Seconds | None = None
+    fair_sharing: bool = False
+    usage_half_life: Annotated[float, Meta(gt=0, le=10**10)] | None = None
+    retry: Retry = Retry()
+    blacklist: Blacklist = Blacklist()
+    retention: Retention = Retention()
+    max_waiting: Count = 2_000_000
+    max_tasks: Count = 100_000
+    max_pod_sets: Count = 128
+    matching: Matching = Matching()
+    flavors: dict[Name, Flavor] = {}
+    queues: dict[Name, Queue] = field(default_factory=lambda: {"default": Queue()})
+    aliases: dict[Name, Name] = {}
+    """Other names for queues, such as Kueue's local queues and YARN's short names."""
+    routes: tuple[Route, ...] = ()
+    priority_classes: dict[Name, int] = {}

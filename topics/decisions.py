@@ -1,0 +1,127 @@
+"""Decisions out. `status` tells the kinds apart, and `type` names the topic's family."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct, field
+
+from topics.events import Outcome
+from topics.quantities import Number
+from topics.reasons import Reason
+
+Locality: TypeAlias = Literal["container", "node", "rack", "any"]
+
+
+class _Decision(Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="status"):
+    pool: str
+    seq: int
+    time: str
+
+
+# `type` comes from a factory because a plain default would be left out of the JSON.
+class _Assignment(_Decision, kw_only=True):
+    type: Literal["assignment"] = field(default_factory=lambda: "assignment")
+    workload: str
+    queue: str
+    traceparent: str | None = None
+
+
+class _Match(_Decision, kw_only=True):
+    type: Literal["match"] = field(default_factory=lambda: "match")
+
+
+class AdmittedPodSet(Struct, frozen=True, gc=False):
+    name: str
+    count: int
+    flavors: dict[str, str]
+    """By resource. Empty in a queue without quotas."""
+
+
+class Admitted(_Assignment, kw_only=True, tag="admitted"):
+    """The workload holds quota. `attempt` is this decision's `seq`."""
+
+    attempt: int
+    borrowing: bool
+    pod_sets: tuple[AdmittedPodSet, ...]
+    waited: float
+    """Seconds since it was submitted or last preempted."""
+    borrowed: dict[str, dict[str, Number]] | None = None
+    """The part of this admission that is above the queue's guarantee, by flavor and resource."""
+    adopted: bool = False
+
+
+class Pending(_Assignment, kw_only=True, tag="pending"):
+    """The workload waits."""
+
+    reasons: tuple[Reason, ...]
+
+
+class Rejected(_Assignment, kw_only=True, tag="rejected"):
+    """The workload was not taken on. Its id may be submitted again."""
+
+    reasons: tuple[Reason, ...]
+
+
+class Preempted(_Assignment, kw_only=True, tag="preempted"):
+    """The run is over, its quota is released and the workload waits again."""
+
+    attempt: int
+    by: str | None
+    reasons: tuple[Reason, ...]
+    ran: float
+    by_traceparent: str | None = None
+
+
+class Finished(_Assignment, kw_only=True, tag="finished"):
+    """The workload is over."""
+
+    outcome: Outcome
+    elapsed: float
+    """Seconds since it was submitted."""
+    ran: float | None = None
+    """Seconds since its last admission, unless it ended while waiting."""
+
+
+class Matched(_Match, kw_only=True, tag="matched"):
+    """Start this task. `attempt` is this decision's `seq`."""
+
+    workload: str
+    task: str
+    attempt: int
+    node: str
+    container: str | None = None
+    devices: tuple[int, ...] | None = None
+    locality: Locality | None = None
+    adopted: bool = False
+    annotations: dict[str, str] | None = None
+    traceparent: str | None = None
+
+
+class Revoked(_Match, kw_only=True, tag="revoked"):
+    """Stop this task. It comes before any match that reuses the room."""
+
+    workload: str
+    task: str
+    attempt: int
+    node: str
+    container: str | None = None
+    reasons: tuple[Reason, ...]
+    traceparent: str | None = None
+
+
+class Released(_Match, kw_only=True, tag="released"):
+    """Hand this container back."""
+
+    container: str
+    node: str
+    reasons: tuple[Reason, ...]
+
+
+class Drained(_Match, kw_only=True, tag="drained"):
+    """A draining node is empty."""
+
+    node: str
+
+
+Assignment: TypeAlias = Admitted | Pending | Rejected | Preempted | Finished
+Match: TypeAlias = Matched | Revoked | Released | Drained
+Decision: TypeAlias = Assignment | Match

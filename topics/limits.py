@@ -1,0 +1,14 @@
+"""Bounds on what can be read at all. Limits that decide a workload's fate are configuration."""
+
+from typing import Final
+
+MAX_EVENT_BYTES: Final = 900_000  # leaves room for an envelope within Kafka's default 1 MiB
+MAX_NESTING: Final = 64
+MAX_NAME_LENGTH: Final = 512
+MAX_LABELS: Final = 1024  # also taints, tolerations, selector keys and annotations
+MAX_RESOURCES: Final = 256  # names in one request, node or container
+MAX_DEVICES: Final = 4096  # of one resource on one node
+MAX_AMOUNT: Final = 2**63 - 1  # in bytes or thousandths
+MAX_SECONDS: Final = 10**10  # the longest duration, about 317 years
+MAX_QUEUES: Final = 10_000
+MAX_TREE_DEPTH: Final = 32

@@ -1,0 +1,100 @@
+"""Why a decision went as it did: a code, the facts, and the same as a sentence."""
+
+from typing import Any, Final
+
+from msgspec import Struct
+
+from topics.quantities import Number, format_number, to_number
+
+
+class Reason(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """Amounts are of `resource` where there is one, and otherwise counts."""
+
+    code: str
+    message: str
+    queue: str | None = None
+    pod_set: str | None = None
+    flavor: str | None = None
+    resource: str | None = None
+    user: str | None = None
+    node: str | None = None
+    container: str | None = None
+    workload: str | None = None
+    detail: str | None = None
+    until: str | None = None
+    requested: Number | None = None
+    used: Number | None = None
+    limit: Number | None = None
+    available: Number | None = None
+    missing: Number | None = None
+    nodes: int | None = None
+
+
+MESSAGES: Final = {
+    # pending
+    "insufficient-quota": "needs {requested} {resource} of flavor {flavor} and {available} is available: "
+    "queue {queue} uses {used} of {limit}",
+    "exceeds-quota": "needs {requested} {resource} of flavor {flavor}, "
+    "but queue {queue} can never have more than {limit}",
+    "resource-not-covered": "queue {queue} has no quota for {resource}",
+    "flavor-taint": "pod set {pod_set} does not tolerate taint {detail} of flavor {flavor}",
+    "flavor-mismatch": "pod set {pod_set} does not select flavor {flavor}",
+    "queue-limit": "needs {requested} {resource}; queue {queue} uses {used} of its limit of {limit}",
+    "user-limit": "needs {requested} {resource}; user {user} uses {used} of a limit of {limit} "
+    "in queue {queue}",
+    "running-limit": "queue {queue} runs {used} workloads, and its limit is {limit}",
+    "no-matching-node": "no ready node matches the selector, affinity, tolerations and flavor "
+    "of pod set {pod_set}",
+    "insufficient-room": "pod set {pod_set} needs {requested} {resource} for each task; "
+    "the most free on its {nodes} eligible nodes is {available}",
+    "no-room": "pod set {pod_set} has {requested} tasks; its {nodes} eligible nodes have room for {available}",
+    "constraint": "there is room for pod set {pod_set}, but not within its constraints ({detail})",
+    "behind-head": "queue {queue} is strict-fifo, and {workload} is ahead",
+    "reserved": "it could delay {workload}, which holds a reservation",
+    "held": "the workload is held",
+    "queue-held": "queue {queue} is on hold",
+    "queue-removed": "queue {queue} is no longer configured; restore it or move the workload",
+    "paused": "the pool is paused",
+    "backoff": "it is backing off after a failure, until {until}",
+    "awaiting-stops": "its room is held while revoked tasks stop, until {until} at the latest",
+    # rejected
+    "unknown-queue": "there is no queue {queue}{detail}",
+    "not-a-leaf": "queue {queue} has children; submit to one of them",
+    "queue-closed": "queue {queue} takes no submissions",
+    "unknown-priority-class": "there is no priority class {detail}",
+    "too-large": "it has {requested} {detail}, and the limit is {limit}",
+    "backlog-full": "{detail} has {used} workloads, and its limit is {limit}",
+    # preempted and revoked
+    "priority": "{workload} is more urgent and needs the room",
+    "reclaimed": "queue {queue} takes back its guarantee for {workload}",
+    "fair-share": "queue {queue} has a lower share and needs the room for {workload}",
+    "queue-drained": "queue {queue} is being drained",
+    "node-removed": "node {node} was removed",
+    "node-drained": "node {node} reached its drain deadline",
+    "node-lost": "node {node} stayed unready past the grace period",
+    "container-lost": "container {container} is gone",
+    "retry": "a task failed, and this is retry {used} of {limit}",
+    "start-timeout": "its start was not confirmed in time",
+    "ended": "the workload ended as {detail}",
+    "superseded": "it was reported running elsewhere",
+    # released
+    "idle": "container {container} stayed idle",
+    "unusable": "container {container} suits no waiting request",
+    "no-reuse": "container {container} is not reused",
+    "task-failed": "the task in container {container} did not succeed",
+    "node-blacklisted": "node {node} is blacklisted",
+    "node-unavailable": "node {node} takes no more tasks",
+}
+
+_AMOUNTS: Final = ("requested", "used", "limit", "available", "missing")
+
+
+def reason(code: str, **facts: Any) -> Reason:
+    """Build a reason from facts in held units."""
+    words = dict(facts)
+    if resource := facts.get("resource"):
+        for name in _AMOUNTS:
+            if name in facts:
+                facts[name] = to_number(resource, facts[name])
+                words[name] = format_number(resource, facts[name])
+    return Reason(code=code, message=MESSAGES[code].format_map(words), **facts)

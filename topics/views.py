@@ -1,0 +1,110 @@
+"""A pool's state as of a `seq`: the `usage` and `demand` topics, and the answers to status queries."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from topics.decisions import AdmittedPodSet
+from topics.events import NodeState
+from topics.quantities import Number
+from topics.reasons import Reason
+from topics.selectors import Taint
+
+
+class View(Struct, kw_only=True):
+    pass
+
+
+class QuotaUsage(View, kw_only=True):
+    used: Number
+    guaranteed: Number
+    borrowed: Number
+    max: Number | None
+
+
+class Usage(View, kw_only=True, omit_defaults=True):
+    """One queue with its subtree, one user or one node. Amounts are by resource, over all flavors."""
+
+    pool: str
+    seq: int
+    kind: Literal["queue", "user", "node"]
+    name: str
+    used: dict[str, Number]
+    guaranteed: dict[str, Number]
+    """For a node, what it can allocate."""
+    waiting: dict[str, Number]
+    running_workloads: int
+    """For a node, its tasks."""
+    waiting_workloads: int
+    flavors: dict[str, dict[str, QuotaUsage]] = {}
+    parent: str | None = None
+    removed: bool = False
+    """It no longer exists, or is a user with no work left. On a compacted topic, this is a tombstone."""
+
+
+class Demand(View, kw_only=True, omit_defaults=True):
+    """`count` more containers or nodes of this size would start work that has quota but no room."""
+
+    pool: str
+    seq: int
+    kind: Literal["containers", "nodes"]
+    resources: dict[str, Number]
+    count: int
+    owner: str | None = None
+    priority: int | None = None
+    hosts: tuple[str, ...] = ()
+    racks: tuple[str, ...] = ()
+    avoid_nodes: tuple[str, ...] = ()
+    flavor: str | None = None
+    labels: dict[str, str] = {}
+
+
+class ActiveTask(View, kw_only=True, omit_defaults=True):
+    workload: str
+    task: str
+    attempt: int
+    node: str
+    container: str | None = None
+    devices: tuple[int, ...] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class RunningTasks(View, kw_only=True):
+    """What should be running once every decision up to `seq` has been acted on."""
+
+    pool: str
+    seq: int
+    tasks: list[ActiveTask]
+
+
+class WorkloadStatus(View, kw_only=True):
+    workload: str
+    status: Literal["pending", "admitted", "finished"]
+    queue: str | None = None
+    user: str | None = None
+    priority: int | None = None
+    submitted: str | None = None
+    since: str | None = None
+    """When it entered this status."""
+    requests: dict[str, Number] = {}
+    """Over all of its tasks."""
+    attempt: int | None = None
+    pod_sets: tuple[AdmittedPodSet, ...] = ()
+    tasks: list[ActiveTask] = []
+    reasons: tuple[Reason, ...] = ()
+    """Why it waits at this moment."""
+    traceparent: str | None = None
+
+
+class NodeStatus(View, kw_only=True):
+    node: str
+    state: NodeState
+    rack: str | None
+    labels: dict[str, str]
+    taints: tuple[Taint, ...]
+    allocatable: dict[str, Number]
+    used: dict[str, Number]
+    devices: dict[str, list[Number]]
+    """The free part of each device. An unhealthy one has none."""
+    tasks: int
+    blacklisted: bool
