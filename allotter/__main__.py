@@ -1,0 +1,3 @@
+from allotter.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reading logs and replaying them. The readers import nothing of the core, so the auditor shares them."""

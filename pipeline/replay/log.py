@@ -1,0 +1,94 @@
+"""Logs as one stream of events or cycles."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from pathlib import Path
+
+from pipeline.files import STANDARD_STREAM
+from pipeline.replay.cycles import Cycle, Entry, cycles_by_time, never_backwards
+from pipeline.replay.exported import check_versions, is_export, marked_cycles
+from pipeline.replay.lines import LineFile
+from pipeline.replay.problems import Problems
+from pipeline.replay.records import Mapper, read_line
+from topics.codec import decode_event
+from topics.errors import InputError
+from topics.events import Event
+from topics.times import parse_time
+
+
+class Log:
+    """Files merged by time, with earlier files first among equals. It streams, so it can be read once."""
+
+    def __init__(
+        self,
+        paths: Sequence[str | Path],
+        problems: Problems,
+        *,
+        mapping: Mapper | None = None,
+        sort: bool = False,
+    ) -> None:
+        if list(map(str, paths)).count(STANDARD_STREAM) > 1:
+            raise InputError("standard input (-) can be read only once")
+        self.problems = problems
+        self._mapping = mapping
+        self._sort = sort
+        self._files = [LineFile(path, problems) for path in paths]
+        exports = [file for file in self._files if is_export(file)]
+        self.exported = bool(exports)
+        """It marks its own cycles, implies no endings, and runs no timers after its last cycle."""
+        if exports and (len(paths) > 1 or mapping or sort):
+            raise InputError(
+                f"{exports[0].name} is an exported journal, which is read alone and as it is; "
+                "`allotter export --traffic` writes a log that can be combined"
+            )
+        if exports:
+            check_versions(exports[0], problems)
+
+    @property
+    def size(self) -> int | None:
+        sizes = [file.size for file in self._files]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    def position(self) -> int:
+        return sum(file.position() for file in self._files)
+
+    def entries(self) -> Iterator[Entry]:
+        """Every event, in the order in which it applies."""
+        if self.exported:
+            return (entry for cycle in self.cycles() for entry in cycle.entries)
+        merged = heapq.merge(*map(self._entries_of, self._files), key=attrgetter("time"))
+        return never_backwards(sorted(merged, key=attrgetter("time")) if self._sort else merged, self.problems)
+
+    def cycles(self) -> Iterator[Cycle]:
+        """In time order, except that an export orders each pool's cycles only among themselves."""
+        if self.exported:
+            return marked_cycles(self._files[0], self.problems)
+        return cycles_by_time(self.entries())
+
+    def _entries_of(self, file: LineFile) -> Iterator[Entry]:
+        if file.first and file.first[1] in (b"[", b"{"):
+            raise InputError(
+                f"{file.name}: this is indented JSON, and a log has one event on each line; compact it with "
+                "`jq -c`, or see `allotter import --help` for other formats"
+            )
+        time = 0
+        for number, line in file:
+            for event in self._events_on(line):
+                try:
+                    if isinstance(event, InputError):
+                        raise event
+                    if event.time is not None:
+                        time = parse_time(event.time)
+                except InputError as error:
+                    self.problems.bad_line(file.name, number, str(error))
+                else:
+                    yield Entry(time, event, file.name, number)
+
+    def _events_on(self, line: bytes) -> Iterable[Event | InputError]:
+        if self._mapping is None:
+            try:
+                return (decode_event(line),)
+            except InputError:
+                pass  # it may be one of the rarer forms
+        return read_line(line, self._mapping)
