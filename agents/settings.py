@@ -1,0 +1,153 @@
+"""Where a process connects and what it serves. Nothing here can alter a decision."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from topics.cloudevents import Mode
+from topics.errors import InputError
+from topics.names import TopicNames
+
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+
+
+class Secret:
+    """Text that never shows in a log or a repr. Such a setting has no flag, and a twin ending in `_file`."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def reveal(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+
+def _about(text: str) -> Meta:
+    return Meta(description=text)
+
+
+def split_address(setting: str, address: str, default_port: int | None = None) -> tuple[str, int]:
+    """`HOST:PORT`, with an IPv6 host in brackets."""
+    try:
+        parts = urlsplit(f"//{address.strip()}")
+        port = default_port if parts.port is None else parts.port
+        if parts.hostname and port is not None and not parts.path and "@" not in address:
+            return parts.hostname, port
+    except ValueError:
+        pass
+    shown = address.rpartition("@")[2]  # what comes before may be a password
+    raise InputError(f"{setting}: {shown!r:.80} must be just HOST:PORT")
+
+
+class Connection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What every client of the bus needs."""
+
+    broker: Annotated[str, _about("Kafka's HOST:PORT, or several with commas between.")] = ""
+    topic_prefix: Annotated[str, _about("Put before each topic's name, as it is.")] = ""
+    topics: Annotated[dict[str, str], _about("Other names for topics, as DEFAULT=NAME.")] = {}
+    shadow_prefix: Annotated[
+        str | None, _about("Shadow mode: read the real inputs, and keep all else under this prefix.")
+    ] = None
+    combined_decisions: Annotated[bool, _about("Both types of decision share the topic `decisions`.")] = False
+    compression: Annotated[
+        Literal["none", "gzip", "snappy", "lz4", "zstd"], _about("For what is written. Any is read.")
+    ] = "none"
+    connect_timeout: Annotated[
+        float, Meta(gt=0, le=3600), _about("Seconds to wait for a broker to answer at the start.")
+    ] = 10
+
+    tls: Annotated[bool, _about("Connect over TLS. Any other TLS setting implies it.")] = False
+    tls_ca: Annotated[Path | None, _about("PEM authorities to trust, in place of the system's.")] = None
+    tls_cert: Annotated[Path | None, _about("PEM client certificate, for mutual TLS.")] = None
+    tls_key: Annotated[Path | None, _about("Its PEM key, unless that is in the same file.")] = None
+    tls_key_password: Annotated[Secret | None, _about("For an encrypted key.")] = None
+
+    sasl_mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None, _about("How to log in.")
+    ] = None
+    sasl_username: Annotated[str | None, _about("The user, or for OAUTHBEARER the client id.")] = None
+    sasl_password: Annotated[Secret | None, _about("Its password, or the client secret.")] = None
+    oauth_token_url: Annotated[str | None, _about("Where client credentials are traded for tokens.")] = None
+    oauth_token_file: Annotated[Path | None, _about("A token that something else keeps fresh.")] = None
+    oauth_scope: Annotated[str | None, _about("The scope to ask the token URL for.")] = None
+    oauth_extensions: Annotated[dict[str, str], _about("SASL extensions, as NAME=VALUE.")] = {}
+
+    def __post_init__(self) -> None:
+        if not self.broker:
+            raise InputError("no broker is set; give --broker HOST:PORT, or set ALLOTTER_BROKER")
+        self.brokers()
+        self.names()
+        if (self.tls_key or self.tls_key_password) and not self.tls_cert:
+            raise InputError("tls_cert: a client key needs its certificate")
+        self._check_login()
+
+    def brokers(self) -> list[tuple[str, int]]:
+        return [split_address("broker", address, 9092) for address in self.broker.split(",")]
+
+    def names(self) -> TopicNames:
+        """Built on each call, so keep the result."""
+        return TopicNames(
+            self.topic_prefix,
+            self.topics,
+            shadow_prefix=self.shadow_prefix,
+            combined_decisions=self.combined_decisions,
+            extra_inputs=getattr(self, "input_topics", ()),
+        )
+
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.tls or self.tls_ca or self.tls_cert)
+
+    def _check_login(self) -> None:
+        needed: tuple[str, ...] = ("sasl_username", "sasl_password") if self.sasl_mechanism else ()
+        optional: tuple[str, ...] = ()
+        if self.sasl_mechanism == "OAUTHBEARER":
+            needed = ("oauth_token_file",) if self.oauth_token_file else ("oauth_token_url", *needed)
+            optional = ("oauth_extensions",) if self.oauth_token_file else ("oauth_extensions", "oauth_scope")
+        login = f"sasl_mechanism {self.sasl_mechanism or 'unset'}"
+        for name in self.__struct_fields__:
+            if name in needed and not getattr(self, name):
+                raise InputError(f"{name}: it is needed with {login}")
+            unused = name.startswith(("sasl_", "oauth_")) and name not in ("sasl_mechanism", *needed, *optional)
+            if unused and getattr(self, name):
+                raise InputError(f"{name}: it would not be used with {login} and the other login settings")
+        url = urlsplit(self.oauth_token_url or "https:")
+        if url.scheme != "https" and (url.scheme != "http" or url.hostname not in LOOPBACK_HOSTS):
+            raise InputError("oauth_token_url: the client secret goes there, so it must be https")
+
+
+class Settings(Connection, frozen=True, kw_only=True):
+    """A worker's settings. One file serves every command."""
+
+    config: Annotated[Path | None, _about("Seeds each pool that has no stored configuration.")] = None
+    group: Annotated[str | None, _about("The consumer group. Default: `allotter` after the prefix.")] = None
+    input_topics: Annotated[tuple[str, ...], _about("More topics to read events from, unprefixed.")] = ()
+    mapping: Annotated[Path | None, _about("A file that maps foreign events to allotter's.")] = None
+    cloudevents: Annotated[Mode, _about("Write decisions as CloudEvents, in this mode.")] = "off"
+    http: Annotated[str, _about("HOST:PORT for probes, metrics and the JSON API.")] = "127.0.0.1:8080"
+    advertise: Annotated[str | None, _about("HOST:PORT at which other workers reach this one.")] = None
+    api_token: Annotated[Secret | None, _about("The bearer token that the JSON API asks for.")] = None
+    partitions: Annotated[int, Meta(ge=1, le=10_000), _about("For topics that are created.")] = 4
+    replication: Annotated[
+        Annotated[int, Meta(ge=1, le=100)] | None, _about("For topics that are created. Default: up to 3.")
+    ] = None
+    session_timeout: Annotated[
+        float, Meta(ge=1, le=3600), _about("Seconds of silence after which a worker's pools move.")
+    ] = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        split_address("http", self.http)
+        if self.advertise is not None:
+            split_address("advertise", self.advertise)
+
+    @property
+    def group_id(self) -> str:
+        """A shadow has a group of its own even when it shares the real deployment's settings."""
+        if self.shadow_prefix is None:
+            return self.group or f"{self.topic_prefix}allotter"
+        return f"{self.shadow_prefix}{self.group}-shadow" if self.group else f"{self.shadow_prefix}allotter"

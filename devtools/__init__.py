@@ -1,0 +1,1 @@
+"""Tools for working on allotter. They are not part of the wheel."""

@@ -1,0 +1,44 @@
+"""Kafka's jars, resolved once with Maven into the user's cache."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+_POM = Path(__file__).with_name("pom.xml")
+_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+
+
+class SetupError(RuntimeError):
+    """The local Kafka could not be fetched or started."""
+
+
+def program(name: str) -> str:
+    if path := shutil.which(name):
+        return path
+    raise SetupError(f"`{name}` is not on PATH; the local Kafka needs Java 17 or later, and Maven")
+
+
+def kafka_jars() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "allotter"
+    jars = cache / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not jars.is_dir():
+            _download(jars)
+    return jars
+
+
+def _download(jars: Path) -> None:
+    print(f"Fetching Kafka into {jars}", file=sys.stderr)
+    partial = jars.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    command = [program("mvn"), "-B", "-q", "-f", str(_POM), _COPY_JARS, f"-DoutputDirectory={partial}"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        raise SetupError(f"Maven could not fetch Kafka:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
+    partial.rename(jars)

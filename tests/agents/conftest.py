@@ -1,0 +1,1 @@
+from tests.kafka_fixtures import broker, prefix  # noqa: F401
