@@ -38,6 +38,8 @@ class Quota(Section, frozen=True, kw_only=True):
 class FlavorQuota(Section, frozen=True, kw_only=True):
     flavor: Name
     resources: dict[Name, Quantity | Quota]
+    drop_max_with: tuple[Name, ...] = ()
+    """While the `max` of one of these resources is more than the parent can have, no `max` here applies."""
 
 
 class FlavorSearch(Section, frozen=True, kw_only=True):
@@ -77,6 +79,8 @@ class Queue(Section, frozen=True, kw_only=True):
     reserve_after: Seconds | None = None
     backfill: Literal["arrival", "shortest-first"] = "arrival"
     quotas: tuple[FlavorQuota, ...] = ()
+    split: Literal["exact", "in-turn"] = "exact"
+    """How the children divide the guarantee. `in-turn` cuts claims that do not fit, where `exact` is strict."""
     default_flavor: Name | None = None
     """The only flavor for pod sets that select on none of the flavors' labels."""
     flavor_search: FlavorSearch = FlavorSearch()

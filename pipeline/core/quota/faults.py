@@ -1,0 +1,33 @@
+"""What is wrong with a configuration, in words that lead to the mend."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+from typing import Final
+
+_MOST_COMPARED: Final = 500  # keeps thousands of faults among thousands of queues from taking minutes
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    problem: str
+    mend: str
+    queue: str | None = None
+    flavor: str | None = None
+
+    def __str__(self) -> str:
+        places = (("queue", self.queue), ("flavor", self.flavor))
+        where = ", ".join(f"{kind} {name}" for kind, name in places if name is not None)
+        return f"{where}{': ' if where else ''}{self.problem}; {self.mend}"
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str) -> str:
+    close = get_close_matches(word[:80], list(islice(known, _MOST_COMPARED)), n=1, cutoff=0.7)
+    return f"did you mean {close[0]}?" if close else otherwise
+
+
+def some(words: Iterable[str], most: int = 8) -> str:
+    """A list short enough to read."""
+    listed = list(words)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

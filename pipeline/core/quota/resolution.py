@@ -1,0 +1,152 @@
+"""From quotas as they are written to plain numbers, for a cluster of a given size."""
+
+from collections.abc import Iterable, Mapping
+from math import floor
+
+from pipeline.core.quota.bounds import Bounds, Slot
+from pipeline.core.quota.division import divide_exactly, divide_in_turn
+from pipeline.core.quota.terms import Term, Terms, children_of, terms_of, top_down
+from pipeline.core.resources import Resources, add
+from topics.config import Config
+
+
+def resolve(config: Config, totals: Mapping[str, Resources]) -> dict[str, dict[Slot, Bounds]]:
+    """Every queue's bounds. `config` must be valid, and `totals` is as `flavor_totals` gives it."""
+    return Resolution(config, totals).bounds()
+
+
+def follows_cluster(config: Config) -> bool:
+    """Whether any bound can change with the nodes."""
+    return Resolution(config, {}).used_totals
+
+
+def flavor_totals(config: Config, nodes: Iterable[tuple[Mapping[str, str], Resources]]) -> dict[str, Resources]:
+    """What the nodes of each flavor hold together. A label that a node lacks counts as empty."""
+    named = {entry.flavor for queue in config.queues.values() for entry in queue.quotas}
+    totals: dict[str, Resources] = {flavor: {} for flavor in sorted(named | config.flavors.keys())}
+    for labels, resources in nodes:
+        for name, total in totals.items():
+            flavor = config.flavors.get(name)
+            if flavor is None or all(labels.get(key, "") == value for key, value in flavor.labels.items()):
+                add(total, resources)
+    return totals
+
+
+class Resolution:
+    """One pass down the tree. None stands for the cluster, above the top queues."""
+
+    def __init__(self, config: Config, totals: Mapping[str, Resources]) -> None:
+        self._config = config
+        self._totals = totals
+        self._order = top_down(config)
+        self._children = children_of(config)
+        self._terms = {name: terms_of(config.queues[name]) for name in self._order}
+        self.used_totals = False
+        self.claims = self._gather_claims()
+        """By the nearest ancestor that states a guarantee: what its descendants claim of it."""
+        self.granted: dict[tuple[str, Slot], int] = {}
+        """Stated guarantees. Those left out are sums, which `bounds` works out."""
+        self.maximum: dict[tuple[str, Slot], int] = {}
+        self.cut: dict[tuple[str, Slot], int] = {}
+        """What a guarantee was before its own `max` cut it."""
+        self._ceilings: dict[str | None, dict[Slot, int]] = {None: {}}
+        self._share_out(None)
+        for name in self._order:
+            self._settle(name)
+            self._share_out(name)
+
+    def bounds(self) -> dict[str, dict[Slot, Bounds]]:
+        bounds: dict[str, dict[Slot, Bounds]] = {}
+        for name in reversed(self._order):
+            below = dict.fromkeys(self._terms[name], 0)
+            for child in self._children[name]:
+                for slot, theirs in bounds[child].items():
+                    below[slot] = below.get(slot, 0) + theirs.guaranteed
+            bounds[name] = {slot: self._bounds(name, slot, below[slot]) for slot in sorted(below)}
+        return {name: bounds[name] for name in self._order}
+
+    def _bounds(self, name: str, slot: Slot, below: int) -> Bounds:
+        terms = self._terms[name].get(slot) or Terms()
+        guaranteed = self.granted.get((name, slot), below)
+        if (name, slot) in self.maximum:
+            borrow: int | None = max(0, self.maximum[name, slot] - guaranteed)
+        else:
+            borrow = None if self._config.queues[name].parent is None else terms.borrow
+        return Bounds(guaranteed, borrow, None if terms.lend is None else min(terms.lend, guaranteed))
+
+    def _gather_claims(self) -> dict[str | None, dict[Slot, dict[str, Term]]]:
+        claims: dict[str | None, dict[Slot, dict[str, Term]]] = {}
+        for name in self._order:
+            for slot, terms in self._terms[name].items():
+                if terms.guaranteed is not None:
+                    giver = self._config.queues[name].parent
+                    while giver is not None and not self._states_guarantee(giver, slot):
+                        giver = self._config.queues[giver].parent
+                    claims.setdefault(giver, {}).setdefault(slot, {})[name] = terms.guaranteed
+        return claims
+
+    def _states_guarantee(self, name: str, slot: Slot) -> bool:
+        return slot in self._terms[name] and self._terms[name][slot].guaranteed is not None
+
+    def _total(self, slot: Slot) -> int:
+        self.used_totals = True
+        return self._totals.get(slot[0], {}).get(slot[1], 0)
+
+    def _settle(self, name: str) -> None:
+        """Cut the queue's guarantees to its maximums, and note the most that it can have."""
+        parent = self._config.queues[name].parent
+        ceilings = self._ceilings[name] = dict(self._ceilings[parent]) if self._children[name] else {}
+        for slot, terms in self._terms[name].items():
+            most, granted = self.maximum.get((name, slot)), self.granted.get((name, slot))
+            if granted is not None:
+                if most is not None and most < granted:
+                    self.cut[name, slot], self.granted[name, slot] = granted, most
+                elif most is None and parent is None:
+                    most = granted
+                elif most is None and terms.borrow is not None:
+                    most = granted + terms.borrow
+            if most is not None:
+                ceilings[slot] = min(most, ceilings.get(slot, most))
+
+    def _share_out(self, giver: str | None) -> None:
+        in_turn = giver is not None and self._config.queues[giver].split == "in-turn"
+        for child in self._children[giver]:
+            self._set_maximums(child, self._ceilings[giver], in_turn)
+        claims = self.claims.get(giver, {})
+        for slot in sorted(claims, key=lambda slot: slot[1] != "memory"):
+            if giver is None:
+                relative = any(term.kind != "amount" for term in claims[slot].values())
+                parts = divide_exactly(self._total(slot) if relative else 0, claims[slot], binding=False)
+            elif in_turn:
+                caps = self._caps(giver, slot, claims[slot])
+                parts = divide_in_turn(self.granted[giver, slot], claims[slot], caps)
+            else:
+                parts = divide_exactly(self.granted[giver, slot], claims[slot], binding=True)
+            for name, part in parts.items():
+                self.granted[name, slot] = part
+
+    def _set_maximums(self, name: str, above: Mapping[Slot, int], in_turn: bool) -> None:
+        for entry in self._config.queues[name].quotas:
+            wanted: dict[Slot, int] = {}
+            for resource in entry.resources:
+                slot = entry.flavor, resource
+                if (term := self._terms[name][slot].max) is not None:
+                    whole = above[slot] if slot in above else self._total(slot) if term.kind == "percent" else 0
+                    wanted[slot] = floor(term.of(whole))
+            dropped = any(
+                slot[1] in entry.drop_max_with and most > above.get(slot, most) for slot, most in wanted.items()
+            )
+            for slot, most in wanted.items():
+                ceiling = above.get(slot, most)
+                self.maximum[name, slot] = ceiling if dropped else min(most, ceiling) if in_turn else most
+
+    def _caps(self, giver: str, slot: Slot, names: Iterable[str]) -> dict[str, int]:
+        """Each queue's `max`, or 0 for one that got none of the memory that there was to get."""
+        memory = slot[0], "memory"
+        caps = {}
+        for name in names:
+            if self.granted.get((giver, memory)) and self.granted.get((name, memory)) == 0:
+                caps[name] = 0
+            elif (name, slot) in self.maximum:
+                caps[name] = self.maximum[name, slot]
+        return caps
