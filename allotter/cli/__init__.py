@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from allotter.cli.replay import replay
 from allotter.cli.terminal import say
 from topics.errors import InputError
 from topics.versions import RELEASE
@@ -20,6 +21,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_allotter)
     # One line for each command, in the order of --help.
+    app.command()(replay)
     return app
 
 

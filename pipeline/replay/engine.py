@@ -1,0 +1,116 @@
+"""Replaying cycles through one scheduler for each pool, with everything that falls due between them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from math import inf
+
+from pipeline.core.scheduler import Scheduler
+from pipeline.replay.cycles import Cycle, Entry
+from pipeline.replay.pools import PoolReplay, Step
+from pipeline.replay.problems import Problems
+from topics.config import Config
+from topics.errors import InputError
+from topics.events import ConfigChanged
+
+
+class Replay:
+    """`config` replaces the log's own configurations. `exported` is the `Log`'s."""
+
+    def __init__(self, problems: Problems, config: Config | None = None, *, exported: bool = False) -> None:
+        self.pools: dict[str, PoolReplay] = {}
+        self.events = 0
+        self.ignored: Counter[str] = Counter()
+        """Events that changed nothing, by the scheduler's code for why."""
+        self.first_ignored: dict[str, str] = {}
+        self._problems = problems
+        self._config = config
+        self._exported = exported
+        self._has_replaced = False
+        self._agenda: list[tuple[int, str]] = []  # a heap, where an item counts if `_due` agrees
+        self._due: dict[str, int | None] = {}
+
+    def run(self, cycles: Iterable[Cycle], until: int | None = None) -> Iterator[Step]:
+        """With `until`, the pools are left as they stand after the cycles at that time."""
+        for cycle in cycles:
+            if until is None or cycle.time <= until:
+                yield from self.feed(cycle)
+            elif not self._exported:
+                break
+            elif cycle.pool in self.pools:
+                yield from self._run_timers(self.pools[cycle.pool], until + 1)
+        yield from self.run_due(inf if until is None else until + 1)
+
+    def feed(self, cycle: Cycle) -> Iterator[Step]:
+        """Run what is due before this cycle, and then the cycle."""
+        if self._agenda and self._agenda[0][0] < cycle.time:
+            yield from self.run_due(cycle.time)
+        entries = cycle.entries
+        self.events += len(entries)
+        if self._config is not None:
+            entries = self._without_configs(entries)
+        pool = self.pools.get(cycle.pool)
+        if pool is None:
+            pool = self._open_pool(cycle)
+            if self._config is not None:
+                entries = [
+                    Entry(cycle.time, ConfigChanged(pool=cycle.pool, config=self._config), "", 0),
+                    *entries,
+                ]
+        if self._exported:
+            yield from self._run_timers(pool, cycle.time)
+        step = pool.step(cycle.time, [entry.event for entry in entries])
+        if step.outcome.refused or step.outcome.ignored:
+            self._report(step, entries)
+        if not self._exported:
+            self._plan(cycle.pool, pool)
+        yield step
+
+    def run_due(self, before: float = inf) -> Iterator[Step]:
+        """Run the endings and timers of every pool, in time order."""
+        agenda = self._agenda
+        while agenda and agenda[0][0] < before:
+            time, name = heappop(agenda)
+            if self._due[name] == time:
+                pool = self.pools[name]
+                step = pool.step(time)
+                self._due[name] = None
+                self._plan(name, pool)
+                yield step
+
+    def _plan(self, name: str, pool: PoolReplay) -> None:
+        due = pool.next_due()
+        if due != self._due.get(name):
+            self._due[name] = due
+            if due is not None:
+                heappush(self._agenda, (due, name))
+
+    def _run_timers(self, pool: PoolReplay, before: int) -> Iterator[Step]:
+        while (due := pool.next_due()) is not None and due < before:
+            yield pool.step(due)
+
+    def _open_pool(self, cycle: Cycle) -> PoolReplay:
+        scheduler = Scheduler.restore(cycle.pool, cycle.rows) if cycle.rows else Scheduler(cycle.pool)
+        pool = self.pools[cycle.pool] = PoolReplay(scheduler, implies_endings=not self._exported)
+        return pool
+
+    def _without_configs(self, entries: list[Entry]) -> list[Entry]:
+        kept = [entry for entry in entries if type(entry.event) is not ConfigChanged]
+        if len(kept) < len(entries) and not self._has_replaced:
+            self._has_replaced = True
+            self._problems.note("the given configuration replaces the log's config-changed events.")
+        return kept
+
+    def _report(self, step: Step, entries: list[Entry]) -> None:
+        implied = len(step.events) - len(entries)
+        for remark in step.outcome.refused:
+            if remark.index >= implied:
+                entry = entries[remark.index - implied]
+                if not entry.line:
+                    raise InputError(f"the configuration was refused: {remark.message}")
+                self._problems.bad_line(entry.source, entry.line, remark.message)
+        for remark in step.outcome.ignored:
+            if remark.index >= implied:
+                entry = entries[remark.index - implied]
+                self.ignored[remark.code] += 1
+                self.first_ignored.setdefault(remark.code, f"{entry.source}:{entry.line} ({remark.message})")

@@ -1,0 +1,95 @@
+"""One pool in a replay: its scheduler, and what a replay adds to its events."""
+
+from collections.abc import Sequence
+from copy import copy
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pipeline.core.scheduler import Outcome, Scheduler
+from pipeline.replay.endings import Endings
+from topics.decisions import Admitted, Decision, Finished, Pending, Rejected
+from topics.events import Event, WorkloadSubmitted
+
+
+class Step(Struct, gc=False):
+    """One cycle as it was run. Timers are steps of their own, so all of its decisions are at `time`."""
+
+    pool: "PoolReplay"
+    time: int
+    events: list[Event]
+    """Those that the replay implied come first."""
+    outcome: Outcome
+
+
+class PoolReplay:
+    def __init__(self, scheduler: Scheduler, *, implies_endings: bool = True) -> None:
+        self.scheduler = scheduler
+        self.endings = Endings(scheduler.pool)
+        self.submissions: dict[str, WorkloadSubmitted] = {}
+        """Of the workloads that wait or run, and of those that left in the latest step."""
+        self._implies_endings = implies_endings
+        self._left: list[str] = []
+
+    def copy(self) -> "PoolReplay":
+        """An independent twin, for trying out another future."""
+        twin = copy(self)
+        twin.scheduler = Scheduler.restore(self.scheduler.pool, self.scheduler.rows())
+        twin.endings, twin.submissions, twin._left = (
+            self.endings.copy(),
+            dict(self.submissions),
+            list(self._left),
+        )
+        return twin
+
+    def next_due(self) -> int | None:
+        """When the next ending or timer needs a step."""
+        timer, ending = self.scheduler.next_timer(), self.endings.next_time()
+        return timer if ending is None or (timer is not None and timer < ending) else ending
+
+    def step(self, now: int, events: Sequence[Event] = ()) -> Step:
+        """Run one cycle. The caller first steps through each `next_due` that is before `now`."""
+        scheduler = self.scheduler
+        applied = self.endings.take_due(now)
+        applied += events
+        outcome = scheduler.cycle(now, applied)
+        while self._left:
+            self.submissions.pop(self._left.pop(), None)
+        if outcome.decisions:
+            self._follow_workloads(outcome.decisions, self._arrivals(applied, outcome) if events else {})
+            if self._implies_endings:
+                self.endings.follow(scheduler.now, outcome.decisions, self.submissions, scheduler.config)
+        return Step(self, scheduler.now, applied, outcome)
+
+    def _arrivals(self, events: list[Event], outcome: Outcome) -> dict[str, list[WorkloadSubmitted]]:
+        if outcome.refused:
+            refused = {remark.index for remark in outcome.refused}
+            events = [event for index, event in enumerate(events) if index not in refused]
+        arrivals: dict[str, list[WorkloadSubmitted]] = {}
+        for event in events:
+            if type(event) is WorkloadSubmitted:
+                arrivals.setdefault(event.workload, []).append(event)
+        return arrivals
+
+    def _follow_workloads(
+        self, decisions: list[Decision], arrivals: dict[str, list[WorkloadSubmitted]]
+    ) -> None:
+        """A submission counts only once the scheduler answers it, which it does not do for a repeat."""
+        known = self.submissions
+        for decision in decisions:
+            if type(decision) is Admitted or type(decision) is Pending or type(decision) is Finished:
+                name = decision.workload
+                if offered := arrivals.get(name):
+                    first = known.setdefault(name, offered[0])
+                    if type(decision) is Admitted and decision.adopted:
+                        known[name] = _adopted(first, offered)
+                if type(decision) is Finished:
+                    self._left.append(name)
+            elif type(decision) is Rejected and (offered := arrivals.get(decision.workload)):
+                del offered[0]
+
+
+def _adopted(first: WorkloadSubmitted, offered: list[WorkloadSubmitted]) -> WorkloadSubmitted:
+    """A workload that waited keeps what it asked for, and learns since when it runs."""
+    running = next((submission.running for submission in offered if submission.running), None)
+    return first if running is first.running else replace(first, running=running)
