@@ -1,0 +1,82 @@
+"""Which trace a decision belongs to, and whether it is sampled.
+
+Both are functions of the decision alone, so any worker gives the same answer after any restart.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Final, NamedTuple, TypeAlias
+from zlib import crc32
+
+from agents.telemetry.settings import Sampling
+from topics.decisions import Assignment, Decision, Drained, Matched, Rejected, Released, Revoked
+from topics.times import parse_time, to_millis
+
+AboutWorkload: TypeAlias = Assignment | Matched | Revoked
+
+_TRACEPARENT: Final = re.compile(
+    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:-.*)?"
+)
+_SCATTER: Final = 0x9E3779B1  # a checksum alone leaves patterns among ids that count up
+
+
+class Context(NamedTuple):
+    trace_id: int
+    span_id: int
+    sampled: bool = True
+
+    def traceparent(self) -> str:
+        return f"00-{self.trace_id:032x}-{self.span_id:016x}-{self.sampled:02x}"
+
+
+@lru_cache(maxsize=4096)
+def parse_traceparent(text: str | None) -> Context | None:
+    """A malformed one counts as absent, as W3C Trace Context requires."""
+    match = _TRACEPARENT.fullmatch((text or "").strip())
+    return Context(int(match[1], 16), int(match[2], 16), bool(int(match[3], 16) & 1)) if match else None
+
+
+millis_of: Final = lru_cache(maxsize=64)(parse_time)
+
+
+def submitted_at(decision: AboutWorkload) -> int:
+    elapsed = 0 if isinstance(decision, Rejected) else decision.elapsed
+    return millis_of(decision.time) - to_millis(elapsed)
+
+
+class Identity:
+    """`deployment` keeps apart the traces of systems that see the same traffic, such as a shadow run."""
+
+    def __init__(self, deployment: str, sampling: Sampling) -> None:
+        self._deployment = deployment
+        self._follows_producer = sampling.follows_producer
+        self._below = round(sampling.ratio * 2**32)
+
+    def is_sampled(self, decision: AboutWorkload) -> bool:
+        if decision.traceparent is not None and (parent := parse_traceparent(decision.traceparent)):
+            # The same bits as the SDKs' ratio sampler reads, so that both ends keep the same traces.
+            return (
+                parent.sampled if self._follows_producer else parent.trace_id >> 32 & 0xFFFFFFFF < self._below
+            )
+        return crc32(decision.workload.encode()) * _SCATTER & 0xFFFFFFFF < self._below
+
+    def sample(self, decisions: Iterable[Decision]) -> list[AboutWorkload]:
+        is_sampled = self.is_sampled
+        return [d for d in decisions if type(d) is not Released and type(d) is not Drained and is_sampled(d)]  # type: ignore[arg-type, misc]
+
+    def root(self, decision: AboutWorkload) -> Context:
+        """The span of the submission. Its time tells apart two uses of one id."""
+        digest = self._digest(24, decision.pool, decision.workload, submitted_at(decision))
+        parent = parse_traceparent(decision.traceparent)
+        return Context(parent.trace_id if parent else digest >> 64, digest & 2**64 - 1)
+
+    def span(self, root: Context, seq: int, role: str = "decision") -> Context:
+        return Context(root.trace_id, self._digest(8, root.span_id, seq, role))
+
+    def of(self, decision: AboutWorkload) -> Context:
+        return self.span(self.root(decision), decision.seq)
+
+    def _digest(self, size: int, *parts: object) -> int:
+        return int.from_bytes(blake2b(repr((self._deployment, parts)).encode(), digest_size=size).digest())

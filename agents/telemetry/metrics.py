@@ -1,0 +1,84 @@
+"""What is counted, and how one committed batch adds to it."""
+
+from collections import Counter as Tally
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final
+
+from agents.telemetry.gauges import Gauges
+from agents.telemetry.identity import Identity, millis_of
+from agents.telemetry.instruments import AnyInstrument, Counter, Exemplar, Histogram
+from topics.decisions import Admitted, Decision, Preempted
+from topics.views import Usage
+
+_WAITS: Final = (0.1, 1, 10, 60, 300, 900, 1800, 3600, 7200, 14_400, 28_800, 86_400, 259_200, 604_800)
+_LATENCIES: Final = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_RECOVERIES: Final = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """What one transaction committed."""
+
+    partition: int
+    decisions: Sequence[Decision] = ()
+    cycles: Sequence[tuple[int, int]] = ()
+    """Each journal record's append time and its number of events."""
+    ignored: Sequence[str] = ()
+    """A code for each event that changed nothing."""
+    usage: Sequence[Usage] = ()
+    lag: int = 0
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.gauges = Gauges()
+        self.events = Counter("events", "Events decided on")
+        self.ignored = Counter("ignored_events", "Events that changed nothing", ("cause",))
+        self.decisions = Counter("decisions", "Decisions committed", ("pool", "status"))
+        self.preemptions = Counter("preemptions", "Workloads evicted", ("pool", "queue", "reason"))
+        self.dead_letters = Counter("dead_letters", "Events sent to dead-letters", ("topic", "cause"))
+        self.recoveries = Counter("recoveries", "Loads of a partition's state", ("cause",))
+        self.wait = Histogram(
+            "wait", "From submission or eviction to admission", ("pool", "queue"), seconds=True, bounds=_WAITS
+        )
+        self.latency = Histogram(
+            "decision.latency", "From an event's journal append to its commit", seconds=True, bounds=_LATENCIES
+        )
+        self.recovery = Histogram(
+            "recovery.duration", "Time to load a partition's state", seconds=True, bounds=_RECOVERIES
+        )
+        counters = [self.events, self.ignored, self.decisions, self.preemptions, self.dead_letters]
+        self.instruments: list[AnyInstrument] = [
+            *counters,
+            *(self.recoveries, self.wait, self.latency, self.recovery),
+            *self.gauges.instruments(),
+        ]
+        # A rate cannot see the first rise of a series that starts above zero.
+        self.events.add(0)
+        self.recoveries.add(0, "error")
+
+    def add(self, batch: Batch, now: int, traced: Identity | None) -> None:
+        owned = self.gauges.owned(batch.partition)
+        owned.lag = batch.lag
+        owned.update(batch.usage)
+        latency = self.latency.of()
+        for appended, events in batch.cycles:
+            latency.add(max(0, now - appended) / 1000, events)
+        self.events.add(sum(events for _, events in batch.cycles))
+        for cause, count in Tally(batch.ignored).items():
+            self.ignored.add(count, cause)
+        for (pool, kind), count in Tally([(d.pool, type(d)) for d in batch.decisions]).items():
+            self.decisions.add(count, pool, str(kind.__struct_config__.tag))
+        for decision in batch.decisions:
+            if type(decision) is Admitted and not decision.adopted:
+                self._add_wait(decision, traced)
+            elif type(decision) is Preempted:
+                code = decision.reasons[0].code if decision.reasons else ""
+                self.preemptions.add(1, decision.pool, decision.queue, code)
+
+    def _add_wait(self, admitted: Admitted, traced: Identity | None) -> None:
+        waits = self.wait.of(admitted.pool, admitted.queue)
+        waits.add(admitted.waited)
+        if traced and admitted.waited and traced.is_sampled(admitted):
+            waits.illustrate(Exemplar(traced.of(admitted), admitted.waited, millis_of(admitted.time)))

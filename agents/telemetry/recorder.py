@@ -1,0 +1,161 @@
+"""The one object that a worker or a replay reports to."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from secrets import token_hex
+from time import monotonic, time
+from typing import TYPE_CHECKING, Final, Self
+
+from agents.telemetry.identity import Identity, parse_traceparent
+from agents.telemetry.instruments import Labels, Observed
+from agents.telemetry.metrics import Batch, Metrics
+from agents.telemetry.settings import Bus, exporter_kind, sampling
+from topics.decisions import Decision, Drained, Preempted, Rejected, Released
+from topics.quantities import Number
+from topics.times import to_millis
+from topics.views import Usage
+
+if TYPE_CHECKING:
+    from agents.telemetry.metric_export import MetricExport
+    from agents.telemetry.prometheus import MetricsPage
+    from agents.telemetry.span_export import SpanExport
+
+log = logging.getLogger("allotter.decisions")
+
+_CLOSE_SECONDS: Final = 2
+_NOTABLE: Final = (Preempted, Rejected)
+_NOTABLE_PER_BATCH: Final = 20  # a flood of rejections must not become a flood of log lines
+
+
+class Telemetry:
+    """A worker's with a `bus`, and otherwise a replay's, which only traces.
+
+    The SDK is imported only if something is to be exported.
+    """
+
+    def __init__(self, bus: Bus | None = None) -> None:
+        self._live = bus is not None
+        self._metrics = Metrics()
+        self._metrics.instruments.append(
+            Observed(
+                "spans.lost", "Spans that reached no collector", ("cause",), read=self._lost, monotonic=True
+            )
+        )
+        self._identity: Identity | None = None
+        self._spans: SpanExport | None = None
+        self._pushed: MetricExport | None = None
+        if kind := exporter_kind("TRACES"):
+            from agents.telemetry import span_export
+
+            # Two replays of one log may decide differently, so each gets traces of its own.
+            self._identity = Identity(bus.assignments if bus else token_hex(), sampling())
+            self._spans = span_export.SpanExport(kind, self._identity, bus)
+        if bus and (kind := exporter_kind("METRICS")):
+            from agents.telemetry import metric_export
+
+            self._pushed = metric_export.MetricExport(kind, self._metrics.instruments)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if self._spans and not self._live and error is None:
+            self._spans.close(None)
+        self.close()
+
+    def close(self) -> None:
+        """Send what is left, but do not wait long for a collector that is down."""
+        deadline = monotonic() + _CLOSE_SECONDS
+        exports = [export for export in (self._spans, self._pushed) if export]
+        for export in exports:
+            export.close(0)
+        for export in exports:
+            export.close(max(0, deadline - monotonic()))
+
+    @property
+    def tracing(self) -> bool:
+        return self._spans is not None
+
+    def trace(self, decisions: Sequence[Decision]) -> None:
+        """Export the spans of one or more whole cycles."""
+        if self._spans:
+            self._spans.add(decisions)
+
+    def headers(self, decision: Decision) -> list[tuple[str, bytes]]:
+        """Kafka headers under which a reader continues the workload's trace."""
+        traceparent = self._traceparent(decision)
+        return [("traceparent", traceparent.encode())] if traceparent else []
+
+    def committed(self, batch: Batch) -> None:
+        self._metrics.add(batch, to_millis(time()), self._identity)
+        self.trace(batch.decisions)
+        if log.isEnabledFor(logging.DEBUG):
+            self._log(batch.decisions)
+        elif log.isEnabledFor(logging.INFO):
+            self._log([d for d in batch.decisions if type(d) in _NOTABLE][:_NOTABLE_PER_BATCH])
+
+    def pool_state(
+        self, partition: int, pool: str, waiting: Mapping[tuple[str, str], int], capacity: Mapping[str, Number]
+    ) -> None:
+        """`waiting` counts workloads by queue and reason."""
+        owned = self._metrics.gauges.owned(partition)
+        owned.waiting[pool], owned.capacity[pool] = waiting, capacity
+
+    def recovered(self, partition: int, seconds: float, cause: str, usage: Iterable[Usage] = ()) -> None:
+        self._metrics.recoveries.add(1, cause)
+        self._metrics.recovery.of().add(seconds)
+        self._metrics.gauges.owned(partition).update(usage)
+
+    def released(self, partition: int) -> None:
+        """Stop reporting a partition's pools, so that a sum over workers counts them once."""
+        self._metrics.gauges.partitions.pop(partition, None)
+
+    def dead_letters(self, topic: str, cause: str, count: int = 1) -> None:
+        self._metrics.dead_letters.add(count, topic, cause)
+
+    def input_lag(self, topic: str, partition: int, records: int | None) -> None:
+        if records is None:
+            self._metrics.gauges.input_lag.pop((topic, str(partition)), None)
+        else:
+            self._metrics.gauges.input_lag[topic, str(partition)] = records
+
+    def metrics_page(self, accept: str = "") -> tuple[bytes, str]:
+        """The body and content type of `/metrics`, for a request with this Accept header."""
+        return self._page.render(accept)
+
+    @cached_property
+    def _page(self) -> "MetricsPage":
+        from agents.telemetry import prometheus
+
+        return prometheus.MetricsPage(self._metrics.instruments)
+
+    def _lost(self) -> list[tuple[Labels, float]]:
+        if not self._spans:
+            return []
+        return [
+            (("export-failed",), self._spans.failed_spans),
+            (("queue-full",), self._spans.dropped_decisions),
+        ]
+
+    def _traceparent(self, decision: Decision) -> str | None:
+        if isinstance(decision, (Released, Drained)):
+            return None
+        if self._identity and self._identity.is_sampled(decision):
+            return self._identity.of(decision).traceparent()
+        return (
+            decision.traceparent if decision.traceparent and parse_traceparent(decision.traceparent) else None
+        )
+
+    def _log(self, decisions: Iterable[Decision]) -> None:
+        for decision in decisions:
+            names = ("pool", "seq", "workload", "queue", "task", "node", "container")
+            fields = {name: value for name in names if (value := getattr(decision, name, None))}
+            causes = "; ".join(reason.message for reason in getattr(decision, "reasons", ()))
+            log.log(
+                logging.INFO if type(decision) in _NOTABLE else logging.DEBUG,
+                "%s%s",
+                decision.__struct_config__.tag,
+                causes and f": {causes}",
+                extra=fields | {"traceparent": self._traceparent(decision)},
+            )
