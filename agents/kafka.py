@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,10 @@ logging.getLogger("aiokafka.conn").addFilter(lambda _: not _probing.get())
 
 class BrokerError(ConnectionError):
     """Kafka cannot be reached, or refuses us. The message says which, and what to check."""
+
+
+class MissingTopicError(BrokerError):
+    pass
 
 
 def bootstrap_servers(settings: Connection) -> list[str]:
@@ -114,6 +118,20 @@ async def admin(settings: Connection) -> AsyncIterator[AIOKafkaAdminClient]:
         yield client
     finally:
         await client.close()
+
+
+async def partitions_of(settings: Connection, topics: Sequence[str]) -> dict[str, list[int]]:
+    """Asks about all topics, since asking about one can make a broker create it with the wrong settings."""
+    async with admin(settings) as client:
+        described = await client.describe_topics()
+    found = {each["topic"]: sorted(part["partition"] for part in each["partitions"]) for each in described}
+    for topic in topics:
+        if not found.get(topic):
+            raise MissingTopicError(
+                f"there is no topic {topic} that this user may see; "
+                "start a worker, which creates it, or check the topic prefix and ACLs"
+            )
+    return {topic: found[topic] for topic in topics}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Final, NamedTuple, get_args, get_origin
+from typing import Any, Final, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 
@@ -116,5 +116,9 @@ def _convert(field: Field, value: Any, folder: Path) -> Any:
         if not all("=" in str(pair) for pair in value):
             raise InputError("write each as NAME=VALUE")
         value = dict(str(pair).split("=", 1) for pair in value)
+    if get_origin(field.type) is Literal and value not in get_args(field.type):
+        if value is False and "off" in get_args(field.type):  # YAML reads a bare `off` as false
+            return "off"
+        raise InputError(f"{value!r:.60} must be one of {', '.join(get_args(field.type))}")
     declared = next(info.type for info in msgspec.structs.fields(Settings) if info.name == field.name)
     return msgspec.convert(value, declared, strict=False)

@@ -6,10 +6,49 @@ from typing import TYPE_CHECKING
 from topics.versions import RELEASE as __version__  # noqa: F401
 
 if TYPE_CHECKING:
+    from agents.client import Client as Client
+    from topics.decisions import Admitted as Admitted
+    from topics.decisions import Decision as Decision
+    from topics.decisions import Drained as Drained
+    from topics.decisions import Finished as Finished
+    from topics.decisions import Matched as Matched
+    from topics.decisions import Pending as Pending
+    from topics.decisions import Preempted as Preempted
+    from topics.decisions import Rejected as Rejected
+    from topics.decisions import Released as Released
+    from topics.decisions import Revoked as Revoked
     from topics.errors import InputError as InputError
+    from topics.events import ConfigChanged as ConfigChanged
+    from topics.events import Constraint as Constraint
+    from topics.events import ContainerAllocated as ContainerAllocated
+    from topics.events import ContainerReleased as ContainerReleased
+    from topics.events import Event as Event
+    from topics.events import NodeChanged as NodeChanged
+    from topics.events import PodSet as PodSet
+    from topics.events import ReportedTask as ReportedTask
+    from topics.events import Running as Running
+    from topics.events import RunningTask as RunningTask
+    from topics.events import TasksReported as TasksReported
+    from topics.events import WorkloadChanged as WorkloadChanged
+    from topics.events import WorkloadFinished as WorkloadFinished
+    from topics.events import WorkloadStarted as WorkloadStarted
+    from topics.events import WorkloadSubmitted as WorkloadSubmitted
+    from topics.selectors import Requirement as Requirement
+    from topics.selectors import Taint as Taint
+    from topics.selectors import Toleration as Toleration
+    from topics.views import ActiveTask as ActiveTask
+    from topics.views import RunningTasks as RunningTasks
 
 # A public name is listed twice: above for type checkers, and here under its module.
 _NAMES = {
+    "agents.client": "Client",
+    "topics.decisions": "Admitted Decision Drained Finished Matched Pending Preempted Rejected Released "
+    "Revoked",
+    "topics.events": "ConfigChanged Constraint ContainerAllocated ContainerReleased Event NodeChanged "
+    "PodSet ReportedTask Running RunningTask TasksReported WorkloadChanged "
+    "WorkloadFinished WorkloadStarted WorkloadSubmitted",
+    "topics.selectors": "Requirement Taint Toleration",
+    "topics.views": "ActiveTask RunningTasks",
     "topics.errors": "InputError",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from allotter.cli.check import check
+from allotter.cli.publish import publish
 from allotter.cli.replay import replay
 from allotter.cli.terminal import say
 from topics.errors import InputError
@@ -22,6 +24,8 @@ def build_app() -> typer.Typer:
     app.callback()(_allotter)
     # One line for each command, in the order of --help.
     app.command()(replay)
+    app.command()(check)
+    app.command()(publish)
     return app
 
 

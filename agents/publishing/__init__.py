@@ -1,0 +1,1 @@
+"""`allotter publish`: logged traffic, live."""

@@ -1,0 +1,65 @@
+"""`allotter publish`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agents.settings import Connection
+from allotter.cli.connection import with_settings
+from allotter.cli.inputs import Logs, MappingFile, Sort, open_log
+from allotter.cli.terminal import console, say
+
+if TYPE_CHECKING:
+    from agents.publishing.player import Player
+
+_SLOWEST, _FASTEST = 1e-3, 1e9
+
+
+@with_settings
+def publish(
+    logs: Logs,
+    settings: Connection,
+    speed: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Keep the log's timing, N times faster. Default: send all at once."),
+    ] = None,
+    execute: Annotated[
+        bool, typer.Option("--execute", help="Play the executor: finish each run after its duration.")
+    ] = False,
+    mapping: MappingFile = None,
+    sort: Sort = False,
+) -> None:
+    """Send logs of events to the bus, keeping their order within each pool."""
+    import asyncio
+
+    from agents.publishing.publisher import Publisher
+
+    if speed is not None and not _SLOWEST <= speed <= _FASTEST:
+        raise typer.BadParameter(f"it must be from {_SLOWEST} to {_FASTEST:,.0f}", param_hint="--speed")
+    log = open_log(logs, mapping, sort)
+    with console(stderr=True).status("connecting") as status:
+        publisher = Publisher(settings, log, speed, lambda sent: status.update(f"{sent:,} events sent"))
+        try:
+            asyncio.run(publisher.publish_and_execute() if execute else publisher.publish())
+        except BaseException:
+            if publisher.sent:
+                say(f"stopped after sending at least {publisher.sent:,} events")
+            raise
+    say(f"sent {publisher.sent:,} events")
+    all_answered = not execute or _report_runs(list(publisher.players.values()))
+    if log.problems.bad_lines or not all_answered:
+        raise typer.Exit(1)
+
+
+def _report_runs(players: "list[Player]") -> bool:
+    unanswered = sorted(workload for player in players for workload in player.unanswered)
+    finished = sum(player.finished for player in players)
+    rejected = sum(player.rejected for player in players)
+    waiting = sum(len(player.unfinished) for player in players) - len(unanswered)
+    say(f"workloads with a duration: {finished:,} finished, {rejected:,} rejected, {waiting:,} left waiting")
+    if unanswered:
+        say(
+            f"error: no decision came for {len(unanswered):,} workloads, such as {unanswered[0]}; "
+            "either no worker is running, or their ids were used before"
+        )
+    return not unanswered
