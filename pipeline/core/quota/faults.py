@@ -22,8 +22,8 @@ class Fault:
         return f"{where}{': ' if where else ''}{self.problem}; {self.mend}"
 
 
-def suggest(word: str, known: Iterable[str], otherwise: str) -> str:
-    close = get_close_matches(word[:80], list(islice(known, _MOST_COMPARED)), n=1, cutoff=0.7)
+def suggest(word: str, known: Iterable[str], otherwise: str, cutoff: float = 0.7) -> str:
+    close = get_close_matches(word[:80], list(islice(known, _MOST_COMPARED)), n=1, cutoff=cutoff)
     return f"did you mean {close[0]}?" if close else otherwise
 
 

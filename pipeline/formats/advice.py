@@ -1,0 +1,56 @@
+"""Settings that are valid, but have no effect or look like slips."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from pipeline.core.quota.faults import Fault, suggest
+from pipeline.core.quota.terms import children_of, terms_of
+from topics.config import Config, Matching, Queue
+from topics.quantities import is_bytes
+
+_LEAF_KEYS: Final = ("order", "reserve_after", "backfill", "flavor_search", "preemption", "default_flavor")
+_USUAL_NAMES: Final = {
+    **dict.fromkeys(("cpu", "cpus", "cores", "vcores"), "cpu"),
+    **dict.fromkeys(("memory", "mem", "ram"), "memory"),
+    **dict.fromkeys(("gpu", "gpus"), "gpu"),
+}
+_KIB: Final = 1024
+
+
+def advise(config: Config) -> Iterator[Fault]:
+    if config.matching != Matching() and config.placement != "containers":
+        yield Fault(f"matching has no effect under placement: {config.placement}", "use containers, or drop it")
+    children = children_of(config)
+    for name, queue in config.queues.items():
+        yield from _idle_keys(name, queue, has_children=bool(children[name]))
+        yield from _doubtful_quotas(name, queue)
+        for entry in queue.quotas:
+            if entry.flavor not in config.flavors and (close := suggest(entry.flavor, config.flavors, "")):
+                yield Fault("it is not under flavors, so it selects every node", close, name, entry.flavor)
+
+
+def _idle_keys(name: str, queue: Queue, *, has_children: bool) -> Iterator[Fault]:
+    plain = Queue()
+    if has_children:
+        for key in _LEAF_KEYS:
+            if getattr(queue, key) != getattr(plain, key):
+                yield Fault(f"{key} has no effect on a queue with children", "set it on each of them", name)
+    elif queue.backfill != plain.backfill and queue.reserve_after is None:
+        yield Fault("backfill has no effect without reserve_after", "add reserve_after", name)
+    if queue.preemption.max_victim_priority is not None and queue.preemption.while_borrowing == "never":
+        yield Fault("max_victim_priority has no effect", "set while_borrowing: lower-priority", name)
+
+
+def _doubtful_quotas(name: str, queue: Queue) -> Iterator[Fault]:
+    for (flavor, resource), terms in terms_of(queue).items():
+        if queue.parent is None and (terms.borrow or terms.lend is not None):
+            key = "borrow" if terms.borrow else "lend"
+            yield Fault(
+                f"{key} of {resource} has no effect at the top", "give the queue a parent", name, flavor
+            )
+        if (usual := _USUAL_NAMES.get(resource.lower(), resource)) != resource:
+            yield Fault(f"{resource} is a resource of its own", f"did you mean {usual}?", name, flavor)
+        guaranteed = terms.guaranteed
+        if is_bytes(resource) and guaranteed and guaranteed.kind == "amount" and 0 < guaranteed.value < _KIB:
+            problem = f"only {guaranteed.value} bytes of {resource} are guaranteed"
+            yield Fault(problem, "add a unit, such as Mi or Gi", name, flavor)

@@ -1,0 +1,75 @@
+"""Telling which format a file or folder holds."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any, Final
+
+from pipeline.core.quota.faults import some
+from pipeline.files import open_input
+from pipeline.formats import kueue, native, yarn
+from pipeline.formats.loaded import LoadedConfig
+from pipeline.formats.manifests import is_manifest, objects
+from pipeline.formats.yaml_text import load_documents
+from topics.errors import InputError
+
+MAX_CONFIG_BYTES: Final = 8 * 2**20
+
+_MANIFEST_SUFFIXES: Final = (".yaml", ".yml", ".json")
+_YARN_FILE: Final = "capacity-scheduler.xml"
+_BEFORE_TEXT: Final = b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n"  # byte-order marks and white space
+
+
+def load_config(path: Path) -> LoadedConfig:
+    """Native YAML or JSON, Kueue manifests or capacity-scheduler.xml. InputError lists every fault."""
+    if path.is_dir():
+        return load_config(path / _YARN_FILE) if (path / _YARN_FILE).is_file() else _load_folder(path)
+    source = str(path)
+    content = _read(path, MAX_CONFIG_BYTES)
+    if content.lstrip(_BEFORE_TEXT).startswith(b"<"):
+        return yarn.translate(content, source)
+    documents = list(objects(load_documents(content, source)))
+    if any(map(is_manifest, documents)):
+        return _load_manifests([(source, document) for document in documents], source)
+    if not documents:
+        raise InputError(f"{source}: it holds no configuration; write {{}} for the defaults")
+    if len(documents) > 1:
+        raise InputError(
+            f"{source}: it holds {len(documents)} documents or items, and a configuration is one map"
+        )
+    return native.translate(documents[0], source)
+
+
+def _read(path: Path, most: int) -> bytes:
+    with open_input(path) as stream:
+        content = stream.read(most + 1)
+    if len(content) > most:
+        raise InputError(f"{path}: a configuration may have at most {MAX_CONFIG_BYTES // 2**20} MiB")
+    return content
+
+
+def _load_folder(folder: Path) -> LoadedConfig:
+    """Like `kubectl apply -f`, it does not look in subfolders."""
+    documents = []
+    left = MAX_CONFIG_BYTES
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() in _MANIFEST_SUFFIXES and not path.name.startswith(".") and path.is_file():
+            content = _read(path, left)
+            left -= len(content)
+            documents += [(str(path), document) for document in objects(load_documents(content, str(path)))]
+    return _load_manifests(documents, str(folder))
+
+
+def _load_manifests(documents: list[tuple[str, Any]], source: str) -> LoadedConfig:
+    others = Counter(
+        str(document.get("kind")) if is_manifest(document) else "without a kind"
+        for _, document in documents
+        if not kueue.is_configuration(document)
+    )
+    skipped = some(f"{count} {kind:.60}" for kind, count in others.items())
+    if others.total() == len(documents):
+        found = f"only {skipped}; `allotter import kueue` reads jobs" if others else "nor any other manifest"
+        raise InputError(f"{source}: there is no Kueue configuration, such as a ClusterQueue, {found}")
+    loaded = kueue.translate(documents, source)
+    if others:
+        loaded.warnings.append(f"{source}: skipped what is not Kueue configuration: {skipped}")
+    return loaded

@@ -1,0 +1,23 @@
+"""Kubernetes objects, as files and kubectl hold them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+
+def is_manifest(document: Any) -> bool:
+    return isinstance(document, dict) and ("kind" in document or "apiVersion" in document)
+
+
+def objects(documents: Iterable[Any]) -> Iterator[Any]:
+    """Each document, with lists unwrapped. Items of a typed list inherit its kind and version."""
+    for document in documents:
+        if isinstance(document, list):
+            yield from objects(document)
+        elif is_manifest(document) and str(document.get("kind")).endswith("List") and "items" in document:
+            for item in objects([document["items"] or []]):
+                if isinstance(item, dict) and document["kind"] != "List":
+                    item.setdefault("kind", document["kind"].removesuffix("List"))
+                    item.setdefault("apiVersion", document.get("apiVersion"))
+                yield item
+        else:
+            yield document

@@ -1,0 +1,36 @@
+"""allotter's own configuration, from YAML or JSON."""
+
+from typing import Any
+
+import msgspec
+import yaml
+
+from pipeline.formats.loaded import Findings, LoadedConfig
+from pipeline.formats.shapes import Entry, Shaper
+from topics.config import Config
+from topics.errors import InputError
+from topics.versions import FORMAT
+
+
+def translate(document: Any, source: str) -> LoadedConfig:
+    """`document` is a configuration, or a `config-changed` event that holds one."""
+    if isinstance(document, dict) and document.get("type") == "config-changed":
+        document = document.get("config")
+    if not isinstance(document, dict):
+        raise InputError(f"{source}: a configuration must be a map, with keys such as placement and queues")
+    findings = Findings(source)
+    if isinstance(written := document.get("format"), int) and written > FORMAT:
+        return findings.conclude(Config(format=written))  # its keys mean nothing to this release
+
+    def refuse(entry: Entry, cause: str) -> None:
+        findings.refuse(f"{entry.path}: {cause}", entry.place(source))
+
+    def refuse_key(entry: Entry, hint: str) -> None:
+        refuse(entry, f"unknown key; {hint or 'check its spelling and indentation'}")
+
+    return findings.conclude(Shaper(refuse, refuse_key).build(Entry(document), Config) or Config())
+
+
+def to_yaml(config: Config) -> str:
+    plain = msgspec.json.decode(msgspec.json.encode(config))
+    return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)

@@ -1,0 +1,170 @@
+"""The one YAML reader, which reads JSON too.
+
+It builds on the parser's events, not on a loader, so that limits hold before anything is expanded.
+Keys are always text. Values follow YAML 1.2, so `no` is text too.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Final
+
+import yaml
+
+from topics.errors import InputError
+from topics.limits import MAX_NESTING
+
+MAX_ALIASED_VALUES: Final = 1_000_000
+
+_PARSER: Final = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS: Final[dict[str, bool | None]] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+# A leading zero stays text: YAML 1.1 reads it as octal and 1.2 as decimal.
+_INTEGER: Final = re.compile(r"[-+]?(?:0|[1-9]\d{0,39})", re.ASCII)
+_FLOAT: Final = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,39})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?", re.ASCII)
+_STANDARD_TAGS: Final = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
+_TEXT_TAGS: Final = ("!", "tag:yaml.org,2002:str")
+
+
+class Written:
+    """Where each entry of a collection stands, and how those that are not text were spelt."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str | int, int] = {}
+        self.spellings: dict[str | int, str] = {}
+
+
+class WrittenMap(Written, dict[str, Any]):
+    pass
+
+
+class WrittenList(Written, list[Any]):
+    pass
+
+
+def load_documents(text: str | bytes, source: str) -> list[Any]:
+    """Every document that is not empty. Bytes may be UTF-8, or UTF-16 with a byte-order mark."""
+    reader = _Reader(yaml.parse(text, _PARSER), source)
+    try:
+        documents = reader.documents()
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+        hint = "; indent with spaces, not tabs" if "cannot start any token" in str(error.problem) else ""
+        raise InputError(f"{source}{line}: not valid YAML or JSON: {error.problem}{context}{hint}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source}: byte {error.position}: {error.reason}; save it as UTF-8 text") from None
+    if reader.repeats:
+        raise InputError("\n".join(reader.repeats))
+    return documents
+
+
+class _Reader:
+    def __init__(self, events: Iterator[yaml.Event], source: str) -> None:
+        self._events = events
+        self._source = source
+        self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
+        self._values = 0
+        self._aliased = 0
+        self._deepest = 0
+        self.repeats: list[str] = []
+
+    def documents(self) -> list[Any]:
+        roots = (self._read(event, 1)[0] for event in self._events if isinstance(event, yaml.NodeEvent))
+        return [root for root in roots if root is not None]
+
+    def _refuse(self, event: yaml.Event, cause: str) -> InputError:
+        return InputError(f"{self._source}:{_line(event)}: {cause}")
+
+    def _read(self, event: Any, depth: int) -> tuple[Any, str | None]:
+        """A value and, for a scalar, its spelling."""
+        if isinstance(event, yaml.AliasEvent):
+            return self._follow(event, depth)
+        if event.tag is not None and event.tag not in _STANDARD_TAGS and event.tag not in _TEXT_TAGS:
+            raise self._refuse(event, f"the tag {event.tag:.60} is not supported")
+        values_before, deepest_outside = self._values, self._deepest
+        self._values += 1
+        self._deepest = depth
+        value: Any
+        spelling = None
+        if isinstance(event, yaml.ScalarEvent):
+            spelling = event.value
+            is_text = event.tag in _TEXT_TAGS or (event.tag is None and event.style)
+            value = spelling if is_text else _plain(spelling)
+        elif depth > MAX_NESTING:
+            raise self._refuse(event, f"nested more than {MAX_NESTING} levels deep")
+        else:
+            value = self._map(depth) if isinstance(event, yaml.MappingStartEvent) else self._list(depth)
+        if event.anchor is not None:
+            self._anchors[event.anchor] = value, spelling, self._values - values_before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_outside)
+        return value, spelling
+
+    def _follow(self, event: yaml.AliasEvent, depth: int) -> tuple[Any, str | None]:
+        if event.anchor not in self._anchors:
+            raise self._refuse(
+                event, f"*{event.anchor} has no finished anchor before it; quote it if it is text"
+            )
+        value, spelling, size, height = self._anchors[event.anchor]
+        self._values += size
+        self._aliased += size
+        self._deepest = max(self._deepest, depth + height)
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise self._refuse(event, f"aliases expand to more than {MAX_ALIASED_VALUES} values")
+        if self._deepest > MAX_NESTING + 1:
+            raise self._refuse(event, f"aliases nest more than {MAX_NESTING} levels deep")
+        return value, spelling
+
+    def _list(self, depth: int) -> WrittenList:
+        items = WrittenList()
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            value, spelling = self._read(event, depth + 1)
+            _note(items, len(items), _line(event), value, spelling)
+            items.append(value)
+        return items
+
+    def _map(self, depth: int) -> WrittenMap:
+        entries = WrittenMap()
+        merged: list[Any] = []
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            _, key = self._read(event, depth + 1)
+            if key is None:
+                raise self._refuse(event, "a key must be text, not a list or a map")
+            value, spelling = self._read(next(self._events), depth + 1)
+            if key == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:
+                bases = value if isinstance(value, list) else [value]
+                if not all(isinstance(base, WrittenMap) for base in bases):
+                    raise self._refuse(event, "<< takes a map or a list of maps")
+                merged += bases
+            elif key in entries:
+                cause = f"the key {key!r:.60} is repeated (first on line {entries.lines[key]}); keep one"
+                self.repeats.append(str(self._refuse(event, cause)))
+            else:
+                entries[key] = value
+                _note(entries, key, _line(event), value, spelling)
+        for base in merged:
+            for key, value in base.items():
+                if key not in entries:
+                    entries[key] = value
+                    _note(entries, key, base.lines[key], value, base.spellings.get(key))
+        return entries
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _note(collection: Written, key: str | int, line: int, value: Any, spelling: str | None) -> None:
+    collection.lines[key] = line
+    if spelling is not None and not isinstance(value, str):
+        collection.spellings[key] = spelling
+
+
+def _plain(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else text
