@@ -1,0 +1,113 @@
+"""The layout of a mapping file."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from topics.errors import InputError
+from topics.versions import FORMAT
+
+Scalar: TypeAlias = str | int | float | bool
+DateOrder: TypeAlias = Literal["dmy", "mdy"]
+DecimalMark: TypeAlias = Literal["point", "comma"]
+
+
+class _Section(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Source(_Section, kw_only=True):
+    """Where one field comes from: `from`, `template` or `value`. The other keys apply in this order."""
+
+    paths: str | list[str] = field(name="from", default_factory=list)
+    template: str | None = None
+    value: Any = None
+    missing: list[Scalar] = []
+    values: dict[Any, Any] | None = None
+    keep_unlisted: bool = False
+    split: Annotated[str, Meta(min_length=1)] | None = None
+    unit: str | None = None
+    scale: Annotated[float, Meta(gt=0, le=1e18)] | None = None
+    default: Any = None
+
+    def all_paths(self) -> list[str]:
+        return [self.paths] if isinstance(self.paths, str) else self.paths
+
+
+class Test(_Section, kw_only=True):
+    """What a value must be. Every key that is given must hold."""
+
+    present: bool | None = None
+    not_: Scalar | list[Scalar] | None = field(name="not", default=None)
+    starts_with: str | None = None
+    above: float | None = None
+    below: float | None = None
+
+
+class Item(_Section, kw_only=True):
+    """Builds one object, or with `each`, one for each element of a list."""
+
+    each: str | None = None
+    when: dict[str, Scalar | list[Scalar] | Test] = {}
+    fields: dict[str, "str | Source | list[Item]"] = {}
+
+
+class Rule(Item, kw_only=True):
+    type: str | None = None
+    topic: str | list[str] = []
+    skip: bool = False
+
+    def topics(self) -> list[str]:
+        return [self.topic] if isinstance(self.topic, str) else self.topic
+
+
+class Spec(_Section, kw_only=True):
+    format: int = FORMAT
+    rules: Annotated[list[Rule], Meta(min_length=1)]
+    unmatched: Literal["refuse", "skip"] = "refuse"
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word."""
+    known = list(choices)
+    close = get_close_matches(word[:60], known, n=1)
+    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known[:40])}"
+
+
+def load_spec(path: str | Path) -> Spec:
+    from pipeline.formats.yaml_text import load_documents
+
+    try:
+        documents = load_documents(Path(path).read_text(encoding="utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8; save it as UTF-8") from None
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise InputError(f"{path}: a mapping is one YAML or JSON object, with a list of `rules`")
+    return parse_spec(documents[0], str(path))
+
+
+def parse_spec(document: dict[str, Any], source: str) -> Spec:
+    if isinstance(version := document.get("format"), int) and version > FORMAT:
+        raise InputError(f"{source}: this mapping has format {version}, and this release reads {FORMAT}")
+    try:
+        return msgspec.convert(document, Spec)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{source}: {error}{_advice(str(error))}") from None
+
+
+def _advice(message: str) -> str:
+    if unknown := re.search(r"unknown field `(.*?)`", message):
+        places: dict[str, type[Struct]] = {".fields[...]`": Source, ".when[...]`": Test, "]`": Rule}
+        section = next((kind for ending, kind in places.items() if message.endswith(ending)), Spec)
+        return f"; {suggest(unknown[1], section.__struct_encode_fields__)}"
+    if message.endswith(".fields[...]`"):
+        return "; a field takes a path, or {value: ...} for a constant"
+    return ""
