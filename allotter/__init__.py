@@ -7,6 +7,9 @@ from topics.versions import RELEASE as __version__  # noqa: F401
 
 if TYPE_CHECKING:
     from agents.client import Client as Client
+    from pipeline.importers.options import ImportOptions as ImportOptions
+    from pipeline.importers.report import ImportReport as ImportReport
+    from pipeline.importers.run import import_trace as import_trace
     from topics.decisions import Admitted as Admitted
     from topics.decisions import Decision as Decision
     from topics.decisions import Drained as Drained
@@ -42,6 +45,9 @@ if TYPE_CHECKING:
 # A public name is listed twice: above for type checkers, and here under its module.
 _NAMES = {
     "agents.client": "Client",
+    "pipeline.importers.options": "ImportOptions",
+    "pipeline.importers.report": "ImportReport",
+    "pipeline.importers.run": "import_trace",
     "topics.decisions": "Admitted Decision Drained Finished Matched Pending Preempted Rejected Released "
     "Revoked",
     "topics.events": "ConfigChanged Constraint ContainerAllocated ContainerReleased Event NodeChanged "

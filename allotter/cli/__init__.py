@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from allotter.cli.check import check
+from allotter.cli.imports import import_
 from allotter.cli.publish import publish
 from allotter.cli.replay import replay
+from allotter.cli.schema import schema
 from allotter.cli.terminal import say
 from topics.errors import InputError
 from topics.versions import RELEASE
@@ -24,8 +26,10 @@ def build_app() -> typer.Typer:
     app.callback()(_allotter)
     # One line for each command, in the order of --help.
     app.command()(replay)
+    app.command("import")(import_)
     app.command()(check)
     app.command()(publish)
+    app.command()(schema)
     return app
 
 

@@ -1,0 +1,93 @@
+"""One import, from file names to a log and a report."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Final
+
+from pipeline.files import STANDARD_STREAM, atomic_output
+from pipeline.importers.options import ImportOptions
+from pipeline.importers.output import Output
+from pipeline.importers.report import ImportReport
+from pipeline.importers.spool import open_spool
+from pipeline.importers.text import TextFile
+from pipeline.importers.trace import PoolFacts, Trace
+from pipeline.mapping.schema import suggest
+from topics.codec import encode
+from topics.errors import InputError
+from topics.events import DEFAULT_POOL
+from topics.limits import MAX_NAME_LENGTH
+
+_SPELLING: Final = ("date_order", "decimal", "timezone")
+FORMATS: Final = {
+    "csv": ("any_table", ("mapping", "unit", "queue_from", *_SPELLING)),
+    "kubernetes": ("kubernetes", ("queue_from",)),
+    "kueue": ("kueue", ()),
+    "openb": ("openb", ("decimal",)),
+    "philly": ("philly", _SPELLING),
+    "sls": ("sls", ()),
+    "slurm": ("slurm", ("queue_from", *_SPELLING)),
+    "swf": ("swf", ("queue_from",)),
+    "yarn": ("yarn", ()),
+    "yarn-log": ("yarn_log", ("timezone",)),
+}
+"""Each format's module, which has `read(files, trace)`, and the options that not every format takes."""
+_IN_FOLDERS: Final = (".yaml", ".yml", ".json")
+
+
+def import_trace(
+    format: str, files: Iterable[str | Path], out: str | Path, options: ImportOptions | None = None
+) -> ImportReport:
+    """Writes the events of `files` to `out` in time order. `-` is standard input or output.
+
+    Rows that cannot be read are left out and counted in `bad_rows`. Anything worse raises InputError, and
+    leaves `out` as it was.
+    """
+    options = options or ImportOptions()
+    files = [files] if isinstance(files, str | Path) else files
+    _check_options(format, options)
+    with ExitStack() as cleanup:
+        trace = Trace(options, cleanup.enter_context(open_spool()))
+        output = Output(trace)
+        opened = [TextFile(path, options.encoding, cleanup) for path in _paths(format, files, out)]
+        import_module(f"pipeline.importers.{FORMATS[format][0]}").read(opened, trace)
+        if not trace.spool.size:
+            if trace.config is None:
+                raise InputError(f"these files hold nothing to import as {format}\n{trace.report}")
+            trace.pools.setdefault(options.pool or DEFAULT_POOL, PoolFacts())
+        if trace.met_zoneless_time() and options.timezone is None:
+            trace.assume("times without a zone are UTC; --timezone gives another")
+        with atomic_output(out) as stream:
+            for event in output.events():
+                trace.report.events[str(event.__struct_config__.tag)] += 1
+                stream.write(encode(event) + b"\n")
+    return trace.report
+
+
+def _check_options(format: str, options: ImportOptions) -> None:
+    if format not in FORMATS:
+        raise InputError(f"the format {format!r:.60} is unknown; {suggest(format.lower(), FORMATS)}")
+    for option in FORMATS["csv"][1]:
+        if getattr(options, option) and option not in FORMATS[format][1]:
+            takers = ", ".join(name for name, (_, taken) in FORMATS.items() if option in taken)
+            raise InputError(f"--{option.replace('_', '-')} does not apply to {format}, only to {takers}")
+    if options.pool is not None and not 0 < len(options.pool) <= MAX_NAME_LENGTH:
+        raise InputError(f"--pool: a name has 1 to {MAX_NAME_LENGTH} characters")
+    try:
+        io.TextIOWrapper(io.BytesIO(), options.encoding)
+    except LookupError:
+        raise InputError(f"--encoding {options.encoding}: it is unknown; try utf-16 or cp1252") from None
+
+
+def _paths(format: str, files: Iterable[str | Path], out: str | Path) -> Iterator[str | Path]:
+    for path in files:
+        if str(path) == STANDARD_STREAM:
+            yield path
+        elif Path(path).is_dir() and format in ("kubernetes", "kueue"):
+            yield from sorted(inner for inner in Path(path).rglob("*") if inner.suffix.lower() in _IN_FOLDERS)
+        elif Path(out).is_file() and Path(out).samefile(path):
+            raise InputError(f"--out {out}: it would replace an input")
+        else:
+            yield path

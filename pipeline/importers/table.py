@@ -1,0 +1,189 @@
+"""A delimited table as people save it: any usual separator, a title above the header, empty rows."""
+
+import csv
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Final, Literal, TypeAlias, TypeVar
+
+from pipeline.importers.report import Skip
+from pipeline.importers.text import TextFile
+from pipeline.importers.trace import Trace
+from pipeline.mapping.fields import located
+from pipeline.mapping.spelling import tidy
+from pipeline.mapping.units import SPREADSHEET, SPREADSHEET_1970, is_date, read_number
+from topics.errors import InputError
+
+Row: TypeAlias = dict[str, str]
+"""The cells that are not empty, by `column_key`."""
+T = TypeVar("T")
+
+_SEPARATORS: Final = ",;\t|"
+_LINES_ABOVE_HEADER: Final = 50
+_TOTAL: Final = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_SPREADSHEET_2100: Final = 73_051
+_UNITS_BY_SIZE: Final = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"))
+
+
+def column_key(name: str) -> str:
+    """`Num GPUs`, `num_gpus` and `numGpus` are one column."""
+    return re.sub(r"[\W_]+", "", tidy(name).casefold())
+
+
+class Table:
+    """The header is the line, near the top, with the most columns that `is_known`."""
+
+    def __init__(self, file: TextFile, trace: Trace, is_known: Callable[[str], object]) -> None:
+        self.file = file
+        self.trace = trace
+        self.free_text: str | None = None
+        """A column whose cells may hold the separator without quotes."""
+        self._header_line, self._separator, self._quoted, names = _find_header(file, is_known)
+        self._keys = [column_key(name) for name in names]
+        self.names = {key: name.strip() for key, name in zip(self._keys, names, strict=True) if key}
+        """Each column as the file spells it."""
+        for key in self.names:
+            if self._keys.count(key) > 1 and is_known(key):
+                raise InputError(f"{file.name}:{self._header_line}: two columns are called {self.names[key]}")
+        self._last: list[str] | None = None
+        self.spelling = trace.spelling()
+        self.sampled = {key for key in self.names if is_known(key)}
+        """The columns that show how the file writes numbers and dates."""
+        self.spelling.samples = lambda: self.cells(self.sampled)
+        if self._separator == ";":  # the separator of places that have a decimal comma
+            self.spelling.usual_decimal = None
+
+    def require(self, *names: str) -> None:
+        if lacking := [name for name in names if column_key(name) not in self.names]:
+            has = ", ".join(self.names.values())
+            raise InputError(
+                f"{self.file.name}: it needs the column {' and '.join(lacking)}, and has {has:.300}"
+            )
+
+    def read(self, use: Callable[[Row], object]) -> None:
+        tally = self.trace.tally(self.file, "rows")
+        for line, cells in self._records():
+            tally.take(line, self._use, use, cells)
+        if self._header_line > 1:
+            self.trace.assume(f"the header of {self.file.name} is on line {self._header_line}, below a title")
+
+    def _use(self, use: Callable[[Row], object], cells: list[str]) -> None:
+        first = next(filter(None, cells))
+        if first.startswith("#") and not any(cells[1:]):
+            raise Skip("a comment")
+        if _TOTAL.fullmatch(first) and cells == self._last_record():
+            raise Skip("a row of totals")
+        if first[0].isalpha() and first in self.names.values() and list(map(column_key, cells)) == self._keys:
+            raise Skip("repeats the header")
+        if len(cells) != len(self._keys):
+            cells = self._fitted(cells)
+        use({key: cell for key, cell in zip(self._keys, cells, strict=False) if cell})
+
+    def _fitted(self, cells: list[str]) -> list[str]:
+        extra = len(cells) - len(self._keys)
+        if extra > 0 and self.free_text in self._keys and not self._quoted:
+            at = self._keys.index(self.free_text)
+            return [*cells[:at], self._separator.join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
+        if any(cells[len(self._keys) :]) or any(self._keys[len(cells) :]):
+            raise InputError(f"it has {len(cells)} cells, and the header has {len(self._keys)}")
+        return cells
+
+    def _last_record(self) -> list[str]:
+        if self._last is None:
+            self._last = deque(self._records(), maxlen=1)[0][1]
+        return self._last
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        lines = islice(self.file.lines(), self._header_line, None)
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
+        reader = csv.reader(
+            lines, delimiter=self._separator, quoting=quoting, skipinitialspace=True, strict=True
+        )
+        line = self._header_line + 1
+        try:
+            for record in reader:
+                cells = [cell.strip() if cell.isascii() else _composed(cell) for cell in record]
+                if any(cells):
+                    yield line, cells
+                line = self._header_line + reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{self.file.name}:{line}: {error}; look for a stray quotation mark") from None
+
+    def rows(self) -> Iterator[Row]:
+        """A look ahead, which counts nothing."""
+        for _, cells in self._records():
+            yield {key: cell for key, cell in zip(self._keys, cells, strict=False) if cell}
+
+    def cells(self, keys: Collection[str]) -> Iterator[str]:
+        return (row[key] for row in self.rows() for key in keys if key in row)
+
+    def numbers(self, key: str) -> Iterator[float]:
+        """The plain numbers in a column, up to its first date."""
+        for cell in self.cells([key]):
+            if is_date(cell) and any(map(str.isdigit, cell)):
+                return
+            with suppress(InputError):
+                yield self.spelling.number(cell)
+
+    def get(self, row: Row, key: str, read: Callable[[str], T]) -> T | None:
+        try:
+            return read(row[key]) if key in row else None
+        except InputError as error:
+            raise located(self.names[key], error) from None
+
+    def need(self, row: Row, key: str, read: Callable[[str], T]) -> T:
+        value = self.get(row, key, read)
+        if value is None:
+            raise InputError(f"{self.names[key]}: it has no value")
+        return value
+
+    def number(self, cell: str) -> float:
+        if (number := read_number(cell, self.spelling)) < 0:
+            raise InputError(f"{cell!r} is negative")
+        return number
+
+    def time_unit(self, key: str, holds_dates: bool = False) -> str | None:
+        """What the numbers in a column of times count. None is seconds, or no numbers at all."""
+        first = next(filter(None, self.numbers(key)), 0)
+        unit = next((unit for size, unit in _UNITS_BY_SIZE if first >= size), None)
+        if _may_be_days(first) and all(map(_may_be_days, self.numbers(key))):
+            name = self.names[key]
+            if not holds_dates:
+                raise InputError(
+                    f"{self.file.name}: {name} has numbers such as {first}, which may be seconds or a "
+                    f"spreadsheet's dates; say which with --unit '{name}=s' or --unit '{name}={SPREADSHEET}'"
+                )
+            unit = SPREADSHEET
+        if unit:
+            self.trace.assume(
+                f"the numbers in {self.names[key]} are times in {unit} units, going by their size"
+            )
+        return unit
+
+
+def _may_be_days(number: float) -> bool:
+    return SPREADSHEET_1970 < number < _SPREADSHEET_2100
+
+
+def _composed(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell).strip()
+
+
+def _find_header(file: TextFile, is_known: Callable[[str], object]) -> tuple[int, str, bool, list[str]]:
+    best, most = None, 0
+    for number, line in enumerate(islice(file.lines(), _LINES_ABOVE_HEADER), 1):
+        for separator in _SEPARATORS:
+            with suppress(csv.Error):
+                names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                known = {key for key in map(column_key, names) if key and is_known(key)}
+                if len(known) > most:
+                    # sacct never quotes, so there a quotation mark is part of a job's name.
+                    best, most = (number, separator, separator != "|" or '"' in line, names), len(known)
+    if best is None:
+        first = next((line.strip() for line in file.lines() if line.strip()), None)
+        cause = f"no header with a known column was found; it begins {first!r:.120}" if first else "it is empty"
+        raise InputError(f"{file.name}: {cause}")
+    return best

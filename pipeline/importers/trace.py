@@ -1,0 +1,113 @@
+"""What the importers read is gathered here, whatever its format."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline.importers.options import ImportOptions
+from pipeline.importers.report import ImportReport, Tally, note
+from pipeline.importers.spool import Spool
+from pipeline.importers.text import TextFile
+from pipeline.mapping.spelling import AmbiguousError, Spelling, find_zone
+from topics.codec import convert_event
+from topics.config import Config
+from topics.errors import InputError
+from topics.events import ContainerAllocated, Event, NodeChanged, WorkloadSubmitted
+from topics.limits import MAX_QUEUES
+from topics.quantities import Quantity
+from topics.times import parse_time
+
+GPU_MODEL = "gpu-model"
+"""The node label that stands for a trace's GPU types."""
+MAX_COPIES = 1_000_000
+"""How many jobs or nodes one row may stand for."""
+
+
+@dataclass
+class PoolFacts:
+    queues: set[str] = field(default_factory=set)
+    resources: set[str] = field(default_factory=set)
+    selected_labels: set[str] = field(default_factory=set)
+    has_nodes: bool = False
+    has_containers: bool = False
+
+
+class Trace:
+    def __init__(self, options: ImportOptions, spool: Spool) -> None:
+        self.options = options
+        self.spool = spool
+        self.report = ImportReport()
+        self.pools: defaultdict[str, PoolFacts] = defaultdict(PoolFacts)
+        self.first: int | None = None
+        self.last = 0
+        self.config: Config | None = None
+        """Set by a format whose files hold a configuration."""
+        self.capacity: dict[str, Quantity] = {}
+        """Set by a format that gives the size of the cluster, but not its nodes."""
+        self.divisible = False
+        """Set by a format that gives a job's total, but not how it was spread over nodes."""
+        self._spellings: list[Spelling] = []
+        self._zone = find_zone(options.timezone)
+
+    def tally(self, file: TextFile, unit: str) -> Tally:
+        return Tally(self.report, file.name, unit)
+
+    def spelling(self) -> Spelling:
+        """A new one for each file, since files differ in their habits."""
+        self._spellings.append(Spelling(self.options.date_order, self.options.decimal, self._zone))
+        return self._spellings[-1]
+
+    def met_zoneless_time(self) -> bool:
+        return any(spelling.met_zoneless for spelling in self._spellings)
+
+    def assume(self, text: str, times: int = 0) -> None:
+        note(self.report.assumptions, text, times)
+
+    def warn(self, text: str) -> None:
+        if text not in self.report.warnings:
+            self.report.warnings.append(text)
+
+    def submit(self, **fields: Any) -> None:
+        self.add({"type": "workload-submitted", **fields})
+
+    def node(self, **fields: Any) -> None:
+        self.add({"type": "node-changed", **fields})
+
+    def add(self, fields: dict[str, Any], ends: float | None = None) -> None:
+        """An event without a time happens at the start of the trace. `ends` is when such a workload ended."""
+        if self.options.pool is not None:
+            fields.setdefault("pool", self.options.pool)
+        event = convert_event(fields)
+        time = None if event.time is None else parse_time(event.time)
+        end = None if ends is None else parse_time(ends)
+        name = event.workload if isinstance(event, WorkloadSubmitted) else None
+        self.spool.add(event, time, end)
+        if isinstance(event, WorkloadSubmitted) and event.workload != name:
+            self.assume("a job whose id was used before is another job, with #2, #3... added to its id", 1)
+        for moment in (time, end):
+            if moment is not None:
+                self.first = moment if self.first is None else min(self.first, moment)
+                self.last = max(self.last, moment)
+        self._learn(event)
+
+    def _learn(self, event: Event) -> None:
+        facts = self.pools[event.pool]
+        if isinstance(event, WorkloadSubmitted):
+            facts.queues.add(event.queue)
+            if len(facts.queues) >= MAX_QUEUES:
+                raise AmbiguousError(
+                    f"a pool must have under {MAX_QUEUES} queues; choose them with --queue-from"
+                )
+            for _, tasks in event.named_pod_sets():
+                facts.resources.update(name for name, amount in tasks.requests.items() if amount)
+                if tasks.node_selector or tasks.node_affinity:
+                    facts.selected_labels.update(tasks.node_selector or ())
+                    facts.selected_labels.update(need.key for term in tasks.node_affinity for need in term)
+        facts.has_nodes |= isinstance(event, NodeChanged)
+        facts.has_containers |= isinstance(event, ContainerAllocated)
+
+
+def check_copies(what: str, copies: int) -> range:
+    if not 0 <= copies <= MAX_COPIES:
+        raise InputError(f"{what}: {copies} is not between 0 and {MAX_COPIES}")
+    return range(copies)
