@@ -131,13 +131,23 @@ class Settings(Connection, frozen=True, kw_only=True):
     http: Annotated[str, _about("HOST:PORT for probes, metrics and the JSON API.")] = "127.0.0.1:8080"
     advertise: Annotated[str | None, _about("HOST:PORT at which other workers reach this one.")] = None
     api_token: Annotated[Secret | None, _about("The bearer token that the JSON API asks for.")] = None
-    partitions: Annotated[int, Meta(ge=1, le=10_000), _about("For topics that are created.")] = 4
+    partitions: Annotated[
+        int, Meta(ge=1, le=10_000), _about("For a new journal and outputs: the most workers that can decide.")
+    ] = 4
+    input_partitions: Annotated[int, Meta(ge=1, le=10_000), _about("For input topics that are created.")] = 1
+    journal_retention: Annotated[
+        float, Meta(ge=1, le=10**10), _about("Seconds for which a new journal keeps its records.")
+    ] = 7 * 86_400
     replication: Annotated[
         Annotated[int, Meta(ge=1, le=100)] | None, _about("For topics that are created. Default: up to 3.")
     ] = None
     session_timeout: Annotated[
         float, Meta(ge=1, le=3600), _about("Seconds of silence after which a worker's pools move.")
     ] = 6
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _about("The least to log.")] = "info"
+    log_style: Annotated[
+        Literal["auto", "json", "text"], _about("Text on a terminal and otherwise JSON, or always one.")
+    ] = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from allotter.cli.check import check
+from allotter.cli.export import export
 from allotter.cli.imports import import_
 from allotter.cli.publish import publish
 from allotter.cli.replay import replay
 from allotter.cli.schema import schema
 from allotter.cli.terminal import say
+from allotter.cli.worker import worker
 from topics.errors import InputError
 from topics.versions import RELEASE
 
@@ -28,7 +30,9 @@ def build_app() -> typer.Typer:
     app.command()(replay)
     app.command("import")(import_)
     app.command()(check)
+    app.command()(worker)
     app.command()(publish)
+    app.command()(export)
     app.command()(schema)
     return app
 

@@ -1,0 +1,85 @@
+"""One partition's records, in order and without holes, whatever Faust drops or repeats."""
+
+import asyncio
+from contextlib import suppress
+from typing import Final, Protocol
+
+from aiokafka import ConsumerRecord
+from faust.types import TP
+
+from agents.workarounds.faust_app import Fetched
+from topics.errors import InputError
+
+_MAX_BUFFERED_BYTES: Final = 2 * 2**20  # past this, the backlog stays in Kafka
+_RECORD_OVERHEAD: Final = 300
+
+
+class Tap(Protocol):
+    def read_from(self, tp: TP, offset: int) -> None: ...
+
+    def hold(self, tp: TP) -> None: ...
+
+
+class OffsetLostError(InputError):
+    """Kafka no longer has the next record that is needed."""
+
+
+class Feed:
+    def __init__(self, tap: Tap, tp: TP, offset: int) -> None:
+        self.position = offset
+        """Every record before this offset has been taken or waits here."""
+        self.highwater = offset
+        self._tap = tap
+        self._tp = tp
+        self._records: list[ConsumerRecord] = []
+        self._bytes = 0
+        self._is_lost = False
+        self._news = asyncio.Event()
+        self.ask()
+
+    def ask(self) -> None:
+        """Have the consumer go on from `position`. It is harmless at any time."""
+        if self._bytes < _MAX_BUFFERED_BYTES:
+            self._tap.read_from(self._tp, self.position)
+
+    def offer(self, batch: Fetched) -> None:
+        if batch.start > self.position:
+            self.ask()
+        elif batch.error is not None and batch.start == self.position:
+            self._is_lost = True
+            self.wake()
+        elif batch.end > self.position:
+            records = batch.records
+            if batch.start < self.position:
+                records = [record for record in records if record.offset >= self.position]
+            self._records += records
+            self._bytes += sum([record.serialized_value_size + _RECORD_OVERHEAD for record in records])
+            self.position = batch.end
+            self.highwater = max(batch.highwater or 0, batch.end)
+            if self._bytes >= _MAX_BUFFERED_BYTES:
+                self._tap.hold(self._tp)
+            self.wake()
+
+    def wake(self) -> None:
+        self._news.set()
+
+    async def take(self, timeout: float) -> list[ConsumerRecord]:
+        """All that has arrived, which then reaches up to `position`. Waits if that is nothing."""
+        if not self._news.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await self._news.wait()
+        self._news.clear()
+        records, was_held = self._records, self._bytes >= _MAX_BUFFERED_BYTES
+        self._records, self._bytes = [], 0
+        if self._is_lost and not records:
+            raise OffsetLostError(
+                f"offset {self.position} of {self._tp.topic} partition {self._tp.partition} is needed, and "
+                "Kafka no longer has it; retention deleted it before it was read, or the log was cut short"
+            )
+        if was_held or not records:  # silence may mean that the last batch was dropped
+            self.ask()
+        return records
+
+    def close(self) -> None:
+        self._tap.hold(self._tp)

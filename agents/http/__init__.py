@@ -1,0 +1,1 @@
+"""The probes, metrics and read-only JSON API of a worker."""

@@ -1,0 +1,1 @@
+"""From the journal to decisions, one transaction at a time."""

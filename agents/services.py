@@ -1,0 +1,32 @@
+"""What all of a worker's lanes share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agents.ingest.translation import Translator
+from agents.ingest.writer import JournalWriter
+from agents.scheduling.tables import UsageTables
+from agents.settings import Settings
+from agents.telemetry import Telemetry
+from agents.topic_ids import TopicIds
+from agents.topology import Topic
+from agents.workarounds.faust_app import BatchConsumer
+from topics.config import Config
+from topics.names import TopicNames
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    names: TopicNames
+    topics: dict[str, Topic]
+    """Those that are written, as they were at the start."""
+    topic_ids: TopicIds
+    seed: Config | None
+    translator: Translator
+    writer: JournalWriter
+    consumer: BatchConsumer
+    tables: UsageTables
+    telemetry: Telemetry
+    give_up: Callable[[Exception], None]
+    """Ends the worker with this error."""

@@ -1,0 +1,127 @@
+"""Workarounds for aiokafka. Importing this module applies the two that patch it."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Final
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import ProducerClosed, UnknownTopicOrPartitionError, for_code
+from aiokafka.producer import sender
+from aiokafka.protocol import types
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+
+from agents.kafka import BrokerError
+
+
+def _contains_abort_marker(_: PartitionRecords, batch: Any) -> bool:
+    """Compaction can leave a control batch empty, on which aiokafka raises for ever."""
+    record = next(batch, None)
+    return record is not None and ControlRecord.parse(record.key) == ABORT_MARKER
+
+
+STOCK_CONTAINS_ABORT_MARKER: Final = PartitionRecords._contains_abort_marker
+PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+# A transaction cannot begin until the broker has closed the last, which takes a millisecond or two.
+# aiokafka asks again after 20 ms, which would be most of a decision's latency.
+STOCK_TRANSACTION_BACKOFF: Final = sender.BACKOFF_OVERRIDE
+sender.BACKOFF_OVERRIDE = 0.002
+
+
+async def abandon(producer: AIOKafkaProducer) -> None:
+    """Close a producer without delivering what it holds. Its own `stop` waits for a dead broker for ever."""
+    producer._message_accumulator.fail_all(ProducerClosed())
+    stopping = asyncio.create_task(producer.stop())
+    await asyncio.wait([stopping], timeout=0.5)
+    stopping.cancel()
+    await asyncio.gather(stopping, return_exceptions=True)
+    with suppress(Exception):
+        await producer.client.close()
+
+
+_TEXT: Final = types.CompactString("utf-8")
+_TAGS: Final = ("tags", types.TaggedFields)
+_NODES: Final = types.CompactArray(types.Int32)
+_TOPIC_ID: Final = ("id", types.Schema(("high", types.Int64), ("low", types.Int64)))
+_PARTITIONS: Final = types.CompactArray(
+    ("error_code", types.Int16),
+    *((name, types.Int32) for name in ("partition", "leader", "leader_epoch")),
+    *((name, _NODES) for name in ("replicas", "in_sync", "offline")),
+    _TAGS,
+)
+
+
+class _MetadataResponse(Response):  # type: ignore[misc]
+    API_KEY = 3
+    API_VERSION = 10
+    SCHEMA = types.Schema(
+        ("throttle_time_ms", types.Int32),
+        (
+            "brokers",
+            types.CompactArray(
+                ("node", types.Int32), ("host", _TEXT), ("port", types.Int32), ("rack", _TEXT), _TAGS
+            ),
+        ),
+        ("cluster_id", _TEXT),
+        ("controller", types.Int32),
+        (
+            "topics",
+            types.CompactArray(
+                ("error_code", types.Int16),
+                ("name", _TEXT),
+                _TOPIC_ID,
+                ("is_internal", types.Boolean),
+                ("partitions", _PARTITIONS),
+                ("operations", types.Int32),
+                _TAGS,
+            ),
+        ),
+    )
+
+
+class _MetadataQuery(RequestStruct):  # type: ignore[misc]
+    API_KEY = 3
+    API_VERSION = 10
+    FLEXIBLE_VERSION = True
+    RESPONSE_TYPE = _MetadataResponse
+    SCHEMA = types.Schema(
+        ("topics", types.CompactArray(_TOPIC_ID, ("name", _TEXT), _TAGS)),
+        *((name, types.Boolean) for name in ("create", "cluster_operations", "topic_operations")),
+        _TAGS,
+    )
+
+
+class _MetadataRequest(Request[_MetadataQuery]):  # type: ignore[misc]
+    API_KEY = 3
+
+    def __init__(self, topics: Iterable[str]) -> None:
+        self._topics = list(topics)
+
+    def build(self, query: type[_MetadataQuery]) -> _MetadataQuery:
+        return query([((0, 0), topic, {}) for topic in self._topics], False, False, False, {})
+
+
+async def describe_topics(admin: AIOKafkaAdminClient, topics: Iterable[str]) -> dict[str, tuple[str, int, int]]:
+    """The id, partitions and replicas of those topics that exist.
+
+    aiokafka's own request is too old to give ids, and lets the broker create the topics that it names.
+    """
+    try:
+        response = await admin._send_request(_MetadataRequest(topics))
+    except NotImplementedError:
+        raise BrokerError("this broker gives topics no ids; allotter needs Kafka 2.8 or later") from None
+    except BaseException:
+        admin._client.force_metadata_update()  # or a dead broker stays among those that it picks from
+        raise
+    found = {}
+    for error_code, name, (high, low), _, partitions, *_ in response.topics:
+        if not error_code:
+            replicas = min(len(partition[4]) for partition in partitions)
+            found[name] = (f"{high % 2**64:016x}{low % 2**64:016x}", len(partitions), replicas)
+        elif for_code(error_code) is not UnknownTopicOrPartitionError:
+            raise for_code(error_code)(name)
+    return found

@@ -1,0 +1,25 @@
+"""`allotter worker`."""
+
+import logging
+
+from agents.settings import Settings
+from allotter.cli.connection import with_settings
+
+
+@with_settings
+def worker(settings: Settings) -> None:
+    """Run the live scheduler on Kafka. Start more workers to spread the pools over them."""
+    from agents.process import run_worker
+    from agents.telemetry import configure_logging
+    from pipeline.formats import load_config
+    from pipeline.mapping import load_mapping
+
+    configure_logging(settings.log_level, settings.log_style)
+    loaded = load_config(settings.config) if settings.config else None
+    mapping = load_mapping(settings.mapping) if settings.mapping else None
+    warnings = list(loaded.warnings) if loaded else []
+    for topic in sorted(set(mapping.topics if mapping else ()) - settings.names().inputs.keys()):
+        warnings.append(f"{settings.mapping} has rules for the topic {topic}; add it to input_topics")
+    for warning in warnings:
+        logging.getLogger(__name__).warning("%s", warning)
+    run_worker(settings, loaded.config if loaded else None, mapping)

@@ -1,0 +1,57 @@
+"""The journal's records, in MessagePack. Each is one cycle of one pool."""
+
+import msgspec
+from msgspec import Struct, field
+
+from topics.stored import decode_stored
+from topics.versions import FORMAT
+
+
+class Source(Struct, frozen=True, array_like=True):
+    """An input partition. Kafka gives a recreated topic a new id, which tells it from a resend."""
+
+    topic: str
+    topic_id: str
+    partition: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.topic}/{self.topic_id}/{self.partition}"
+
+
+class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
+    """One event, or one thing that could not be read as an event."""
+
+    offset: int
+    index: int
+    """Its place among the entries of its input record."""
+    data: bytes
+    type: str | None = None
+    """For an event that names none."""
+    traceparent: str | None = None
+    """For an event that has none."""
+    original: bytes | None = None
+    """What the producer sent, where that is not `data`."""
+    truncated: bool = False
+    cause: str | None = None
+    """Why it could not be read."""
+
+
+class JournalRecord(Struct, kw_only=True, omit_defaults=True):
+    """With neither `source` nor `seed` it is a tick, which only advances time."""
+
+    format: int = field(default_factory=lambda: FORMAT)
+    pool: str
+    source: Source | None = None
+    entries: list[Entry] = []
+    seed: bytes | None = None
+    """A `config-changed` event that counts only if the pool has no configuration yet."""
+    shadow: bool = False
+    """The events answer another deployment's decisions, so their `attempt` and `seq` mean nothing here."""
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+
+def decode_journal_record(value: bytes | None) -> JournalRecord:
+    return decode_stored(msgspec.msgpack.decode, value or b"", JournalRecord, "the journal record")
