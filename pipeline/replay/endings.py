@@ -18,6 +18,13 @@ class Ending(NamedTuple):
     """None for the whole workload."""
 
 
+def start_time(start: Admitted | Matched, submission: WorkloadSubmitted | None, now: int) -> int:
+    """Adopted work began before the scheduler heard of it."""
+    if start.adopted and submission and submission.running and submission.running.since is not None:
+        return parse_time(submission.running.since)
+    return now
+
+
 class Endings:
     """The ends of one pool's runs, and the starts that are still to be confirmed."""
 
@@ -81,10 +88,7 @@ class Endings:
     ) -> None:
         if submission is None or submission.duration is None:
             return
-        since = now
-        if start.adopted and submission.running and submission.running.since is not None:
-            since = parse_time(submission.running.since)
-        end = max(now, since + to_millis(submission.duration))
+        end = max(now, start_time(start, submission, now) + to_millis(submission.duration))
         heappush(self._heap, Ending(end, start.attempt, start.workload, task))
         self._attempts.setdefault(start.workload, set()).add(start.attempt)
         if config.start_timeout is not None and config.placement != "none" and not start.adopted:

@@ -23,9 +23,9 @@ class Replay:
         self.ignored: Counter[str] = Counter()
         """Events that changed nothing, by the scheduler's code for why."""
         self.first_ignored: dict[str, str] = {}
-        self._problems = problems
+        self.problems = problems
         self._config = config
-        self._exported = exported
+        self.exported = exported
         self._has_replaced = False
         self._agenda: list[tuple[int, str]] = []  # a heap, where an item counts if `_due` agrees
         self._due: dict[str, int | None] = {}
@@ -35,16 +35,20 @@ class Replay:
         for cycle in cycles:
             if until is None or cycle.time <= until:
                 yield from self.feed(cycle)
-            elif not self._exported:
+            elif not self.exported:
                 break
             elif cycle.pool in self.pools:
                 yield from self._run_timers(self.pools[cycle.pool], until + 1)
-        yield from self.run_due(inf if until is None else until + 1)
+        yield from self.finish(until)
+
+    def finish(self, until: int | None = None) -> Iterator[Step]:
+        """After the last cycle, run on until nothing is due."""
+        return self._run_due(inf if until is None else until + 1)
 
     def feed(self, cycle: Cycle) -> Iterator[Step]:
         """Run what is due before this cycle, and then the cycle."""
         if self._agenda and self._agenda[0][0] < cycle.time:
-            yield from self.run_due(cycle.time)
+            yield from self._run_due(cycle.time)
         entries = cycle.entries
         self.events += len(entries)
         if self._config is not None:
@@ -57,16 +61,16 @@ class Replay:
                     Entry(cycle.time, ConfigChanged(pool=cycle.pool, config=self._config), "", 0),
                     *entries,
                 ]
-        if self._exported:
+        if self.exported:
             yield from self._run_timers(pool, cycle.time)
         step = pool.step(cycle.time, [entry.event for entry in entries])
         if step.outcome.refused or step.outcome.ignored:
             self._report(step, entries)
-        if not self._exported:
+        if not self.exported:
             self._plan(cycle.pool, pool)
         yield step
 
-    def run_due(self, before: float = inf) -> Iterator[Step]:
+    def _run_due(self, before: float) -> Iterator[Step]:
         """Run the endings and timers of every pool, in time order."""
         agenda = self._agenda
         while agenda and agenda[0][0] < before:
@@ -91,14 +95,14 @@ class Replay:
 
     def _open_pool(self, cycle: Cycle) -> PoolReplay:
         scheduler = Scheduler.restore(cycle.pool, cycle.rows) if cycle.rows else Scheduler(cycle.pool)
-        pool = self.pools[cycle.pool] = PoolReplay(scheduler, implies_endings=not self._exported)
+        pool = self.pools[cycle.pool] = PoolReplay(scheduler, implies_endings=not self.exported)
         return pool
 
     def _without_configs(self, entries: list[Entry]) -> list[Entry]:
         kept = [entry for entry in entries if type(entry.event) is not ConfigChanged]
         if len(kept) < len(entries) and not self._has_replaced:
             self._has_replaced = True
-            self._problems.note("the given configuration replaces the log's config-changed events.")
+            self.problems.note("the given configuration replaces the log's config-changed events.")
         return kept
 
     def _report(self, step: Step, entries: list[Entry]) -> None:
@@ -108,7 +112,7 @@ class Replay:
                 entry = entries[remark.index - implied]
                 if not entry.line:
                     raise InputError(f"the configuration was refused: {remark.message}")
-                self._problems.bad_line(entry.source, entry.line, remark.message)
+                self.problems.bad_line(entry.source, entry.line, remark.message)
         for remark in step.outcome.ignored:
             if remark.index >= implied:
                 entry = entries[remark.index - implied]

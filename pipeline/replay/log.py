@@ -4,17 +4,21 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.files import STANDARD_STREAM
 from pipeline.replay.cycles import Cycle, Entry, cycles_by_time, never_backwards
 from pipeline.replay.exported import check_versions, is_export, marked_cycles
 from pipeline.replay.lines import LineFile
 from pipeline.replay.problems import Problems
-from pipeline.replay.records import Mapper, read_line
+from pipeline.replay.records import read_line
 from topics.codec import decode_event
 from topics.errors import InputError
 from topics.events import Event
 from topics.times import parse_time
+
+if TYPE_CHECKING:
+    from pipeline.mapping import EventMapping
 
 
 class Log:
@@ -25,7 +29,7 @@ class Log:
         paths: Sequence[str | Path],
         problems: Problems,
         *,
-        mapping: Mapper | None = None,
+        mapping: "EventMapping | None" = None,
         sort: bool = False,
     ) -> None:
         if list(map(str, paths)).count(STANDARD_STREAM) > 1:
@@ -34,6 +38,7 @@ class Log:
         self._mapping = mapping
         self._sort = sort
         self._files = [LineFile(path, problems) for path in paths]
+        self.names = [file.name for file in self._files]
         exports = [file for file in self._files if is_export(file)]
         self.exported = bool(exports)
         """It marks its own cycles, implies no endings, and runs no timers after its last cycle."""

@@ -1,17 +1,18 @@
-"""The events on one line of a log: an event, an array of them, or a Kafka record as `kcat -J` prints it."""
+"""The rarer forms of a log's line: an array, a CloudEvent, a foreign event, or a record from `kcat -J`."""
 
 from collections.abc import Iterator
-from typing import Any, Final, Protocol
+from typing import TYPE_CHECKING, Any, Final
 
 import msgspec
 
+from topics.cloudevents import Headers, unwrap
 from topics.codec import decode_event, encode, split_record
 from topics.errors import InputError
 from topics.events import EVENT_TYPES, Event
+from topics.limits import MAX_EVENT_BYTES
 
-
-class Mapper(Protocol):
-    def apply(self, record: object, topic: str | None = None) -> list[Event]: ...
+if TYPE_CHECKING:
+    from pipeline.mapping import EventMapping
 
 
 class _DumpedRecord(msgspec.Struct):
@@ -20,39 +21,54 @@ class _DumpedRecord(msgspec.Struct):
     payload: Any
     ts: int = -1
     headers: list[str | None] | dict[str, str | None] = []
+    """Releases of kcat differ: a list has names and values in turn."""
+
+    def header_pairs(self) -> Headers:
+        given = self.headers
+        pairs = given.items() if isinstance(given, dict) else zip(given[::2], given[1::2], strict=False)
+        return [(name, value.encode()) for name, value in pairs if name and value]
 
 
 _DUMPED: Final = msgspec.json.Decoder(_DumpedRecord)
 
 
-def read_line(line: bytes, mapping: Mapper | None) -> Iterator[Event | InputError]:
+def read_line(line: bytes, mapping: "EventMapping | None") -> Iterator[Event | InputError]:
     """Refusals are yielded, so that a bad event does not spoil the rest of its array."""
     try:
         record = _DUMPED.decode(line)
     except (ValueError, RecursionError):
-        yield from _read_value(line, None, mapping)
-        return
-    if record.payload is None:  # a tombstone
+        yield from _read_value(line, [], None, mapping)
         return
     value = record.payload.encode() if isinstance(record.payload, str) else encode(record.payload)
-    for event in _read_value(value, record.topic, mapping):
+    for event in _read_value(value, record.header_pairs(), record.topic, mapping):
         if not isinstance(event, InputError) and event.time is None and record.ts >= 0:
             event.time = record.ts / 1000
         yield event
 
 
-def _read_value(value: bytes, topic: str | None, mapping: Mapper | None) -> Iterator[Event | InputError]:
-    default_type = next((name for name in EVENT_TYPES if topic and topic.endswith(name)), None)
+def _read_value(
+    value: bytes, headers: Headers, topic: str | None, mapping: "EventMapping | None"
+) -> Iterator[Event | InputError]:
     try:
-        parts = split_record(value)
+        payload = unwrap(headers, value)
+        parts = split_record(payload.data)
     except InputError as error:
         yield error
         return
+    default_type = payload.event_type or next(
+        (name for name in EVENT_TYPES if (topic or "").endswith(name)), None
+    )
     for index, part in enumerate(parts):
         try:
-            if mapping is None:
-                yield decode_event(part, default_type)
+            if mapping is None or len(part) > MAX_EVENT_BYTES:
+                events = [decode_event(part, default_type)]
             else:
-                yield from mapping.apply(msgspec.json.decode(part), topic)
+                events = mapping.apply(msgspec.json.decode(part), topic)
         except (ValueError, RecursionError) as error:
             yield InputError(f"event {index + 1}: {error}" if len(parts) > 1 else str(error))
+            continue
+        for event in events:
+            event.traceparent = event.traceparent or payload.traceparent
+            if event.time is None and isinstance(stamped := payload.attributes.get("time"), str):
+                event.time = stamped
+            yield event

@@ -1,0 +1,111 @@
+"""Figures whose memory does not grow with the length of a log."""
+
+from collections import Counter
+from heapq import heappush, heappushpop
+from math import ceil, log2
+from typing import Final, Generic, TypeVar
+
+_BUCKETS_PER_DOUBLING: Final = 32
+_Item = TypeVar("_Item")
+
+
+class Histogram:
+    """Of durations in milliseconds. A quantile is a value that occurred, at most 2.2% above the exact one."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.total = 0
+        self._counts: Counter[int] = Counter()
+        self._largest: dict[int, int] = {}
+
+    def add(self, value: int) -> None:
+        bucket = ceil(log2(value) * _BUCKETS_PER_DOUBLING) if value else -1
+        self.count += 1
+        self.total += value
+        self._counts[bucket] += 1
+        if value > self._largest.get(bucket, -1):
+            self._largest[bucket] = value
+
+    def absorb(self, other: "Histogram") -> None:
+        self.count += other.count
+        self.total += other.total
+        self._counts.update(other._counts)
+        for bucket, value in other._largest.items():
+            self._largest[bucket] = max(value, self._largest.get(bucket, 0))
+
+    def buckets(self) -> list[tuple[int, int]]:
+        """The largest value in each bucket and how many it holds, ascending."""
+        return [(self._largest[bucket], self._counts[bucket]) for bucket in sorted(self._counts)]
+
+    def quantile(self, share: float) -> int:
+        left = share * self.count
+        for value, count in self.buckets():
+            left -= count
+            if left <= 0:
+                return value
+        return 0
+
+
+class Largest(Generic[_Item]):
+    """The few items with the largest sizes. Among equals, the earlier stays."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._offered = 0
+        self._heap: list[tuple[float, int, _Item]] = []
+
+    def offer(self, size: float, item: _Item) -> None:
+        self._offered += 1
+        push = heappush if len(self._heap) < self._count else heappushpop
+        push(self._heap, (size, -self._offered, item))
+
+    def items(self) -> list[_Item]:
+        return [item for _, _, item in sorted(self._heap, reverse=True)]
+
+
+class Meter:
+    """One resource of a queue or pool over time. Call `accrue` before changing a level.
+
+    Each `*_time` is a level multiplied by the milliseconds for which it held.
+    """
+
+    __slots__ = (
+        "borrowed_time",
+        "guaranteed",
+        "guaranteed_time",
+        "owed_time",
+        "peak",
+        "since",
+        "used",
+        "used_time",
+        "waiting",
+    )
+
+    def __init__(self, now: int) -> None:
+        self.since = now
+        self.used = self.guaranteed = self.waiting = self.peak = 0
+        self.used_time = self.guaranteed_time = self.borrowed_time = 0
+        self.owed_time = 0
+        """What waiting work wanted of the unused guarantee."""
+
+    def accrue(self, now: int) -> "Meter":
+        if elapsed := now - self.since:
+            self.since = now
+            self.used_time += self.used * elapsed
+            self.guaranteed_time += self.guaranteed * elapsed
+            unused = self.guaranteed - self.used
+            if unused < 0:
+                self.borrowed_time -= unused * elapsed
+            elif self.waiting:
+                self.owed_time += min(unused, self.waiting) * elapsed
+        return self
+
+
+class Meters(dict[str, Meter]):
+    """By resource, or by whatever else is measured."""
+
+    def at(self, name: str, now: int) -> Meter:
+        meter = self.get(name)
+        if meter is None:
+            meter = self[name] = Meter(now)
+        return meter.accrue(now)
