@@ -40,7 +40,7 @@ def check(
         raise typer.BadParameter("it goes with neither --json nor --nodes", param_hint="--native")
     config = read_config(path)
     if native:
-        sys.stdout.write(to_yaml(config))
+        sys.stdout.buffer.write(to_yaml(config).encode())
         return
     log = None if nodes is None else open_log([nodes])
     ready = [] if log is None else ready_nodes((entry.event for entry in log.entries()), pool)

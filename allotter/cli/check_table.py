@@ -30,7 +30,7 @@ def print_tree(config: Config, queues: Mapping[str, Mapping[Slot, Resolved]], *,
         branch, stem = ("", "") if queue.parent is None else ("└ ", "  ") if is_last else ("├ ", "│ ")
         stems[name] = stems[queue.parent] + stem
         is_limited[name] = bool(queue.quotas) or is_limited[queue.parent]
-        rows = list(_written_rows(queue, slots) if as_written else _resolved_rows(slots))
+        rows = list(_written_rows(queue, slots, bool(children[name])) if as_written else _resolved_rows(slots))
         if not slots:
             most = "-" if is_limited[name] or queue.state != "open" else "no limit"
             rows = [("", "", "-", most, "-")]
@@ -53,13 +53,14 @@ def _show(resource: str, amount: int | None) -> str:
     return "-" if amount is None else format_number(resource, to_number(resource, amount))
 
 
-def _written_rows(queue: Queue, slots: Mapping[Slot, Resolved]) -> Iterator[tuple[str, ...]]:
+def _written_rows(queue: Queue, slots: Mapping[Slot, Resolved], is_parent: bool) -> Iterator[tuple[str, ...]]:
     entries = {entry.flavor: entry.resources for entry in queue.quotas}
     for flavor, resource in slots:
         quota = as_quota(entries.get(flavor, {}).get(resource, Quota()))
+        guaranteed = ("sum" if is_parent else 0) if quota.guaranteed is None else quota.guaranteed
         most = quota.max if quota.borrow is None else f"+{quota.borrow}"
         yield (
             flavor,
             resource,
-            *("-" if each is None else str(each) for each in (quota.guaranteed, most, quota.lend)),
+            *("-" if each is None else str(each) for each in (guaranteed, most, quota.lend)),
         )

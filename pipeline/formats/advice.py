@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final
 
-from pipeline.core.quota.faults import Fault, suggest
+from pipeline.core.quota.faults import Fault, Speller
 from pipeline.core.quota.terms import children_of, terms_of
 from topics.config import Config, Matching, Queue
 from topics.quantities import is_bytes
@@ -20,12 +20,15 @@ _KIB: Final = 1024
 def advise(config: Config) -> Iterator[Fault]:
     if config.matching != Matching() and config.placement != "containers":
         yield Fault(f"matching has no effect under placement: {config.placement}", "use containers, or drop it")
+    speller = Speller()
     children = children_of(config)
     for name, queue in config.queues.items():
         yield from _idle_keys(name, queue, has_children=bool(children[name]))
         yield from _doubtful_quotas(name, queue)
         for entry in queue.quotas:
-            if entry.flavor not in config.flavors and (close := suggest(entry.flavor, config.flavors, "")):
+            if entry.flavor not in config.flavors and (
+                close := speller.suggest(entry.flavor, config.flavors, "")
+            ):
                 yield Fault("it is not under flavors, so it selects every node", close, name, entry.flavor)
 
 

@@ -6,7 +6,7 @@ from typing import Final
 
 import msgspec
 
-from pipeline.core.quota.faults import Fault
+from pipeline.core.quota.faults import Fault, Speller
 from pipeline.core.quota.validation import validate
 from pipeline.formats.advice import advise
 from topics.config import Config
@@ -30,6 +30,7 @@ class Findings:
     source: str
     faults: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    speller: Speller = field(default_factory=Speller)
 
     def refuse(self, fault: Fault | str, place: str | None = None) -> None:
         self.faults.append(f"{place or self.source}: {fault}")

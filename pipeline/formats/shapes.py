@@ -9,7 +9,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar, Union, get_args, get
 import msgspec
 from msgspec.structs import FieldInfo, fields
 
-from pipeline.core.quota.faults import some, suggest
+from pipeline.core.quota.faults import Speller, some
 from pipeline.formats.yaml_text import Written, WrittenMap
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -61,6 +61,7 @@ class Shaper:
         """`on_unknown` gets a key that the struct lacks, and a suggestion or nothing."""
         self._on_fault = on_fault
         self._on_unknown = on_unknown
+        self._speller = Speller()
 
     def build(self, entry: Entry, kind: type[S]) -> S | None:
         built = self._shape(entry, kind)
@@ -111,7 +112,9 @@ class Shaper:
         for key in entry.value:
             child = entry.child(key)
             if key not in known:
-                self._on_unknown(child, suggest(key, known, "") or _comma_hint(child).removeprefix("; "))
+                self._on_unknown(
+                    child, self._speller.suggest(key, known, "") or _comma_hint(child).removeprefix("; ")
+                )
             elif (value := self._shape(child, known[key].type)) is not _BAD:
                 shaped[known[key].name] = value
         lacking = [key for key, field in known.items() if field.required and field.name not in shaped]
@@ -127,7 +130,9 @@ class Shaper:
             if value in words:
                 return value
             choices = f"use one of {', '.join(word for word in words if word)}"
-            return self._refuse(entry, f"{_describe(entry)} is unknown; {suggest(str(value), words, choices)}")
+            return self._refuse(
+                entry, f"{_describe(entry)} is unknown; {self._speller.suggest(str(value), words, choices)}"
+            )
         if options == (str,) and isinstance(value, int | float):
             value = entry.text()
         elif options == (bool,) and isinstance(value, str):
@@ -136,8 +141,7 @@ class Shaper:
             if not isinstance(value, dict | list | bool) or options == (bool,):
                 return msgspec.convert(value, kind, strict=str in options)
         except msgspec.ValidationError as error:
-            if ", got " not in str(error):
-                bound = str(error).partition("` ")[2]
+            if bound := str(error).partition("` ")[2]:
                 return self._refuse(entry, f"{_describe(entry)} is out of range; it must be {bound}")
         noun = _NOUNS[options[0]] if len(options) == 1 else "a quantity, such as 2, 500m or 4Gi"
         return self._refuse(entry, f"must be {noun}, not {_describe(entry)}")
@@ -148,6 +152,7 @@ def _fields(kind: Any) -> dict[str, FieldInfo]:
     return {field.encode_name: field for field in fields(kind)}
 
 
+@cache
 def _options(kind: Any) -> tuple[Any, ...]:
     """The members of a union, without their constraints."""
     if get_origin(kind) is Annotated:
@@ -165,6 +170,7 @@ def _is_collection(kind: Any) -> bool:
     return get_origin(kind) in (dict, tuple)
 
 
+@cache
 def _scalars(options: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(kind for kind in options if not (kind is NoneType or _is_struct(kind) or _is_collection(kind)))
 

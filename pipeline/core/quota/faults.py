@@ -6,7 +6,9 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Final
 
-_MOST_COMPARED: Final = 500  # keeps thousands of faults among thousands of queues from taking minutes
+# Without these, thousands of faults among thousands of queues would take minutes.
+_MOST_COMPARED: Final = 500
+_MOST_SUGGESTIONS: Final = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +25,20 @@ class Fault:
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str, cutoff: float = 0.7) -> str:
-    close = get_close_matches(word[:80], list(islice(known, _MOST_COMPARED)), n=1, cutoff=cutoff)
-    return f"did you mean {close[0]}?" if close else otherwise
+    spellings = {each.lower(): each for each in islice(known, _MOST_COMPARED)}
+    close = get_close_matches(word[:80].lower(), spellings, n=1, cutoff=cutoff)
+    return f"did you mean {spellings[close[0]]}?" if close else otherwise
+
+
+class Speller:
+    """Suggests for the first misspellings of one configuration."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_SUGGESTIONS
+
+    def suggest(self, word: str, known: Iterable[str], otherwise: str, cutoff: float = 0.7) -> str:
+        self._left -= 1
+        return otherwise if self._left < 0 else suggest(word, known, otherwise, cutoff)
 
 
 def some(words: Iterable[str], most: int = 8) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from pipeline.core.quota.faults import Fault, some, suggest
+from pipeline.core.quota.faults import Fault, Speller, some
 from pipeline.core.quota.sums import sum_faults
 from pipeline.core.quota.terms import as_quota, children_of, parse_term, top_down
 from topics.config import Config, FlavorQuota, Queue
@@ -58,10 +58,11 @@ def _setting_faults(config: Config) -> Iterator[Fault]:
 
 
 def _tree_faults(config: Config, depths: Mapping[str | None, int]) -> Iterator[Fault]:
+    speller = Speller()
     seen = set(depths)
     for name, queue in config.queues.items():
         if queue.parent is not None and queue.parent not in config.queues:
-            mend = suggest(queue.parent, config.queues, f"add `{queue.parent}: {{}}` under queues")
+            mend = speller.suggest(queue.parent, config.queues, f"add `{queue.parent}: {{}}` under queues")
             yield Fault(f"its parent {queue.parent} is not a queue", mend, name)
         if depths.get(name) == MAX_TREE_DEPTH + 1:
             problem = f"it is {MAX_TREE_DEPTH + 1} levels deep, and the limit is {MAX_TREE_DEPTH}"
@@ -78,12 +79,13 @@ def _tree_faults(config: Config, depths: Mapping[str | None, int]) -> Iterator[F
 
 
 def _name_faults(config: Config) -> Iterator[Fault]:
+    speller = Speller()
     children = children_of(config)
     for alias, target in config.aliases.items():
         if alias in config.queues and alias != target:
             yield Fault(f"alias {alias} is also the name of a queue", "rename or remove the alias")
         elif target not in config.queues:
-            mend = suggest(target, config.queues, "name a queue")
+            mend = speller.suggest(target, config.queues, "name a queue")
             yield Fault(f"alias {alias} stands for {target}, which is not a queue", mend)
         elif children[target]:
             yield Fault(f"alias {alias} stands for {target}, which has children", "name one of them")
@@ -97,7 +99,9 @@ def _name_faults(config: Config) -> Iterator[Fault]:
         elif "%" in fixed:
             yield Fault(f"{where}, with an unknown variable", "use %user, %primary_group or %secondary_group")
         elif fixed == target:
-            yield Fault(f"{where}, which is not a queue", suggest(target, config.queues, "name a queue"))
+            yield Fault(
+                f"{where}, which is not a queue", speller.suggest(target, config.queues, "name a queue")
+            )
     for name, queue in config.queues.items():
         listed = [entry.flavor for entry in queue.quotas]
         if queue.default_flavor is not None and listed and queue.default_flavor not in listed:

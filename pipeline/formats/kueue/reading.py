@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Final, Generic, TypeVar
 
-from pipeline.core.quota.faults import suggest
 from pipeline.formats.kueue import schema
 from pipeline.formats.loaded import Findings
 from pipeline.formats.manifests import is_manifest, objects
@@ -69,7 +68,10 @@ class Manifests:
         if "kind" not in document:
             self._findings.refuse("a manifest needs a kind", whole.child("apiVersion").place(source))
         elif kind not in CONFIG_KINDS:
-            self._findings.warn(f"this kind is not honoured{_after(suggest(kind, CONFIG_KINDS, ''))}", place)
+            self._findings.warn(
+                f"this kind is not honoured{_after(self._findings.speller.suggest(kind, CONFIG_KINDS, ''))}",
+                place,
+            )
         elif version not in _VERSIONS:
             self._findings.refuse(f"version {version:.60} is not supported; use v1beta1 or v1beta2", place)
         elif not name and kind != "Configuration":
@@ -91,7 +93,9 @@ class Manifests:
         if kind in _WITHOUT_SPEC:
             return shaper.build(body, CONFIG_KINDS[kind])
         for key in body.without(("spec",)).value:
-            warn(body.child(key), suggest(key, ("spec", *_ENVELOPE), "it is outside spec"))
+            warn(
+                body.child(key), self._findings.speller.suggest(key, ("spec", *_ENVELOPE), "it is outside spec")
+            )
         return shaper.build(
             body.child("spec") if "spec" in body.value else Entry({}, "spec"), CONFIG_KINDS[kind]
         )

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from pipeline.core.quota.faults import some, suggest
+from pipeline.core.quota.faults import some
 from pipeline.formats.kueue import schema
 from pipeline.formats.kueue.quotas import quotas_of, weight_of, with_subtree_totals
 from pipeline.formats.kueue.reading import Manifest, Manifests
@@ -131,7 +131,7 @@ def _local_queues(
     for each in manifests.of(schema.LocalQueue):
         target = each.spec.cluster_queue
         if target not in leaves:
-            hint = suggest(target, leaves, "add its manifest")
+            hint = findings.speller.suggest(target, leaves, "add its manifest")
             findings.warn(f"there is no ClusterQueue {target}, so its work is rejected; {hint}", each.place)
         elif each.spec.stop_policy == "None":
             targets[each.name] = target

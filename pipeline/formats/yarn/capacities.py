@@ -14,7 +14,7 @@ Vector = tuple[int, int]
 """Memory in MiB, and vcores: all that YARN's own checks compare."""
 
 _RESOURCE_NAMES: Final = {"memory-mb": "memory", "vcores": "cpu", "yarn.io/gpu": "gpu"}
-_PART: Final = re.compile(r"([\w./-]+) *= *([\d.]{1,40}) *(%|w|[kMGTP]|[KMGTP]i|)", re.ASCII)
+_PART: Final = re.compile(r"([\w./-]+) *= *([\d.]{1,40})(%|w|[kMGTP]|[KMGTP]i|)", re.ASCII)
 _MIB: Final = 2**20
 
 
@@ -30,6 +30,11 @@ class Capacity:
 
     def has(self, kind: Literal["percent", "weight"]) -> bool:
         return any(term.kind == kind for term in (self.plain, *self.parts.values()) if term)
+
+    @property
+    def is_empty(self) -> bool:
+        """Unset, or brackets without positive memory."""
+        return self.plain is None and self.term("memory").value == 0
 
     @property
     def is_absolute(self) -> bool:
@@ -49,7 +54,6 @@ class Capacity:
 
     @property
     def vector(self) -> Vector | None:
-        """Brackets without positive memory have no resources."""
         memory, cores = self.amount("memory"), self.amount("cpu")
         return (memory, cores) if self.is_absolute and memory > 0 else None
 
@@ -60,11 +64,11 @@ class Capacity:
 
 def parse_capacity(text: str) -> Capacity:
     text = text.strip()
-    if text.startswith("[") and text.endswith("]"):
+    if text.startswith("[") and text.endswith("]") and "=" in text:
         parts = [
             _parse_part(part, whole_numbers="%" not in text) for part in text[1:-1].split(",") if part.strip()
         ]
-        return Capacity(parts=dict(parts) or {"memory": Term("amount", 0)})
+        return Capacity(parts=dict(parts))
     number = parse_number(text.removesuffix("w"))
     if number is None:
         raise InputError("write a percentage without its sign (40), a weight (5w) or [memory=4Gi,vcores=2]")

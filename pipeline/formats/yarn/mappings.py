@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from pipeline.core.quota.faults import some, suggest
+from pipeline.core.quota.faults import some
 from pipeline.formats.yarn.hierarchy import Hierarchy, YarnQueue
 from topics.config import Route
 from topics.errors import InputError
@@ -14,6 +14,7 @@ _VARIABLES: Final = ("%user", "%primary_group", "%secondary_group")
 class Names:
     def __init__(self, tree: Hierarchy) -> None:
         self._tree = tree
+        self._speller = tree.properties.findings.speller
         self._by_short_name: dict[str, list[YarnQueue]] = {}
         for queue in tree:
             self._by_short_name.setdefault(queue.path.rpartition(".")[2], []).append(queue)
@@ -76,7 +77,7 @@ class Names:
         if queue.creates_children:
             return None
         raise InputError(
-            f"there is no queue {path}; {suggest(path, self._tree.queues, 'add it, or name another')}"
+            f"there is no queue {path}; {self._speller.suggest(path, self._tree.queues, 'add it, or name another')}"
         )
 
     def _deepest(self, steps: list[str]) -> tuple[YarnQueue, int]:
@@ -88,7 +89,7 @@ class Names:
             if self._tree.root.creates_children:
                 return self._tree.root, 0
             raise InputError(
-                f"there is no queue {steps[0]}; {suggest(steps[0], self._by_short_name, 'add it')}"
+                f"there is no queue {steps[0]}; {self._speller.suggest(steps[0], self._by_short_name, 'add it')}"
             )
         queue, known = named[0], 1
         while known < len(steps) and (child := self._tree.queues.get(f"{queue.path}.{steps[known]}")):

@@ -57,7 +57,7 @@ class QuotaWriter:
     def _why_nothing(self, queue: YarnQueue, label: str) -> str | None:
         if queue.parent is None:
             return None
-        if label not in queue.capacities or (not self._tree.legacy and queue.capacity(label) == UNSET):
+        if label not in queue.capacities or (not self._tree.legacy and queue.capacity(label).is_empty):
             return f"{queue.path} has no capacity"
         return self._why_nothing(queue.parent, label)
 
@@ -66,11 +66,16 @@ class QuotaWriter:
         if capacity != UNSET and not queue.can_access(label):
             problem = "it has a capacity, but the label is not in its accessible-node-labels"
             self._warn(queue, label, problem, "YARN would refuse such work, and here it is admitted")
+        if self._tree.legacy and _mixes_kinds(queue, label):
+            problem = "its children mix percentages and amounts, which YARN accepts only by an oversight"
+            self._warn(queue, label, problem, "here the percentages are of what the amounts leave")
         if maximum == UNSET:
             return
         key = queue.key("maximum-capacity", label)
-        if queue.parent is None and (maximum.parts or not self._tree.legacy) and maximum.percent != 100:
-            self._tree.properties.warn(key, "has no effect: root has all that the nodes have")
+        if queue.parent is None:
+            kinds = {child.capacity(label).is_absolute for child in queue.children}
+            if maximum.percent != 100 and not (self._tree.legacy and bool(maximum.vector) in kinds):
+                self._tree.properties.warn(key, "has no effect: root has all that the nodes have")
         elif self._tree.legacy and (maximum.vector if capacity.is_absolute else maximum.percent) is None:
             self._tree.properties.warn(key, "has no effect: legacy mode needs the same kind as capacity")
         elif self._tree.legacy and maximum.vector and not maximum.vector[1]:
@@ -82,6 +87,11 @@ class QuotaWriter:
         self._tree.properties.findings.warn(queue.fault(problem, mend, label))
 
 
+def _mixes_kinds(parent: YarnQueue, label: str) -> bool:
+    capacities = [child.capacity(label) for child in parent.children]
+    return any(each.percent for each in capacities) and any(each.vector for each in capacities)
+
+
 def _spell(resource: str, term: Term) -> Quantity:
     if term.kind == "amount":
         return f"{term.value}Mi" if resource == "memory" else int(term.value)
@@ -90,9 +100,10 @@ def _spell(resource: str, term: Term) -> Quantity:
 
 def _mixed(queue: YarnQueue, label: str, resource: str) -> Quota:
     maximum = queue.maximum(label).term(resource)
+    is_capped = maximum.value > 0 and not queue.maximum(label).is_empty
     return Quota(
         guaranteed=_spell(resource, queue.capacity(label).term(resource)),
-        max=_spell(resource, maximum) if maximum.value > 0 else _ALL,
+        max=_spell(resource, maximum) if is_capped else _ALL,
     )
 
 
@@ -101,6 +112,8 @@ def _absolute(queue: YarnQueue, label: str, resource: str) -> Quota:
         return _spell(resource, Term("amount", capacity.amount(resource) if capacity.vector else 0))
 
     maximum = queue.maximum(label)
+    if maximum.vector is None and queue.parent is not None and queue.parent.parent is None:
+        maximum = queue.parent.maximum(label)  # root's own binds its children, though not root
     is_capped = maximum.vector and (resource == "cpu" or resource in maximum.parts)
     return Quota(guaranteed=amount(queue.capacity(label)), max=amount(maximum) if is_capped else _ALL)
 

@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from pipeline.core.quota.faults import suggest
 from pipeline.formats.loaded import Findings, LoadedConfig
 from pipeline.formats.yarn.checks import general_faults
 from pipeline.formats.yarn.hierarchy import NO_LABEL, Hierarchy, YarnQueue
@@ -88,7 +87,7 @@ def _hint(tree: Hierarchy, key: str) -> str:
     if path in tree.queues:
         if name in _QUEUE_KEYS:
             return " on a queue with children"
-        close = suggest(name, _QUEUE_KEYS, "", cutoff=0.85)
+        close = tree.properties.findings.speller.suggest(name, _QUEUE_KEYS, "", cutoff=0.85)
         return f"; {close}" if close else ""
     if key.startswith("root.") and not any(f".{section}." in key for section in _SECTIONS):
         return f"; {path} is not listed in its parent's queues"
