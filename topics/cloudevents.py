@@ -15,9 +15,9 @@ Mode: TypeAlias = Literal["off", "binary", "structured"]
 Headers: TypeAlias = list[tuple[str, bytes]]
 
 _STRUCTURED: Final = "application/cloudevents"
-_STRUCTURED_JSON: Final = "application/cloudevents+json"
-_JSON: Final = "application/json"
-_REQUIRED: Final = ("specversion", "id", "source", "type")
+STRUCTURED_JSON: Final = "application/cloudevents+json"
+JSON: Final = "application/json"
+REQUIRED_ATTRIBUTES: Final = ("specversion", "id", "source", "type")
 _ENVELOPE: Final = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -40,8 +40,8 @@ def unwrap(headers: Iterable[tuple[str, bytes | None]], value: bytes) -> Payload
     text = {name.lower(): content.decode(errors="replace") for name, content in headers if content}
     media_type = _media_type(text.get("content-type", ""))
     if media_type.startswith(_STRUCTURED):
-        if media_type not in (_STRUCTURED, _STRUCTURED_JSON):
-            raise InputError(f"content-type: {media_type!r:.60} is not supported; send {_STRUCTURED_JSON}")
+        if media_type not in (_STRUCTURED, STRUCTURED_JSON):
+            raise InputError(f"content-type: {media_type!r:.60} is not supported; send {STRUCTURED_JSON}")
         data, attributes = _open_envelope(value)
     elif "ce_specversion" in text:
         data, attributes = value, {name[3:]: text[name] for name in text if name.startswith("ce_")}
@@ -73,9 +73,9 @@ def wrap_decision(decision: Decision, mode: Mode, deployment: str = "") -> tuple
     }
     if mode == "binary":
         headers += [(f"ce_{name}", content.encode()) for name, content in attributes.items()]
-        return [*headers, ("content-type", _JSON.encode())], encode(decision)
-    headers.append(("content-type", f"{_STRUCTURED_JSON}; charset=UTF-8".encode()))
-    return headers, encode({**attributes, "datacontenttype": _JSON, "data": decision})
+        return [*headers, ("content-type", JSON.encode())], encode(decision)
+    headers.append(("content-type", f"{STRUCTURED_JSON}; charset=UTF-8".encode()))
+    return headers, encode({**attributes, "datacontenttype": JSON, "data": decision})
 
 
 def _media_type(content_type: str) -> str:
@@ -84,7 +84,7 @@ def _media_type(content_type: str) -> str:
 
 def _is_envelope(value: bytes) -> bool:
     try:
-        return _ENVELOPE.decode(value).keys() >= set(_REQUIRED)
+        return _ENVELOPE.decode(value).keys() >= set(REQUIRED_ATTRIBUTES)
     except (ValueError, RecursionError):
         return False
 
@@ -103,13 +103,13 @@ def _open_envelope(value: bytes) -> tuple[bytes, dict[str, Any]]:
 
 
 def _check(attributes: dict[str, Any], data: bytes) -> None:
-    for name in _REQUIRED:
+    for name in REQUIRED_ATTRIBUTES:
         if not attributes.get(name) or not isinstance(attributes[name], str):
             raise InputError(f"the CloudEvent needs the attribute `{name}`, as text")
     if attributes["specversion"] != "1.0":
         raise InputError(f"specversion: {attributes['specversion']!r:.60} is not supported; send 1.0")
-    media_type = _media_type(str(attributes.get("datacontenttype") or _JSON))
+    media_type = _media_type(str(attributes.get("datacontenttype") or JSON))
     if not media_type.endswith(("/json", "+json")):
-        raise InputError(f"datacontenttype: {media_type!r:.60} is not supported; send {_JSON}")
+        raise InputError(f"datacontenttype: {media_type!r:.60} is not supported; send {JSON}")
     if not data:
         raise InputError("the CloudEvent has no data")
