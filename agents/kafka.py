@@ -6,7 +6,7 @@ import ssl
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
@@ -15,9 +15,6 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from agents.credentials import OAuthTokens, TokenError, tls_context
 from agents.settings import Connection
-
-if TYPE_CHECKING:
-    from faust.types.auth import CredentialsT
 
 _CLIENT_ID = "allotter"
 _probing: ContextVar[bool] = ContextVar("probing", default=False)
@@ -38,7 +35,7 @@ def bootstrap_servers(settings: Connection) -> list[str]:
 
 
 def security_options(settings: Connection) -> dict[str, Any]:
-    """Keyword arguments for any aiokafka client or connection."""
+    """Keyword arguments for any aiokafka client or connection, including the one inside Faust."""
     transport = "SSL" if settings.uses_tls else "PLAINTEXT"
     options: dict[str, Any] = {"security_protocol": transport, "ssl_context": tls_context(settings)}
     if settings.sasl_mechanism:
@@ -49,23 +46,6 @@ def security_options(settings: Connection) -> dict[str, Any]:
         options["sasl_plain_username"] = settings.sasl_username
         options["sasl_plain_password"] = settings.sasl_password.reveal()
     return options
-
-
-def faust_credentials(settings: Connection) -> "CredentialsT | None":
-    """For a Faust app's `broker_credentials`."""
-    from faust import auth
-
-    context = tls_context(settings)
-    if settings.sasl_mechanism == "OAUTHBEARER":
-        return auth.OAuthCredentials(oauth_cb=OAuthTokens(settings), ssl_context=context)
-    if settings.sasl_password:
-        return auth.SASLCredentials(
-            username=settings.sasl_username,
-            password=settings.sasl_password.reveal(),
-            mechanism=settings.sasl_mechanism,
-            ssl_context=context,
-        )
-    return auth.SSLCredentials(context) if context else None
 
 
 async def start_producer(settings: Connection, **options: Any) -> AIOKafkaProducer:
@@ -123,7 +103,8 @@ async def admin(settings: Connection) -> AsyncIterator[AIOKafkaAdminClient]:
 async def partitions_of(settings: Connection, topics: Sequence[str]) -> dict[str, list[int]]:
     """Asks about all topics, since asking about one can make a broker create it with the wrong settings."""
     async with admin(settings) as client:
-        described = await client.describe_topics()
+        with broker_errors():
+            described = await client.describe_topics()
     found = {each["topic"]: sorted(part["partition"] for part in each["partitions"]) for each in described}
     for topic in topics:
         if not found.get(topic):
@@ -199,6 +180,8 @@ async def _probe(settings: Connection, host: str, port: int) -> list[tuple[str, 
                 metadata = await connection.send(MetadataRequest([]))
             finally:
                 connection.close()
+        if not metadata.brokers and settings.sasl_mechanism == "OAUTHBEARER":
+            raise errors.SaslAuthenticationFailed  # aiokafka takes the broker's refusal for a success
     except (OSError, errors.KafkaError) as error:
         raise BrokerError(f"{host}:{port}: {_cause(settings, error)}") from None
     return [(broker[1], broker[2]) for broker in metadata.brokers]
@@ -219,17 +202,17 @@ def _cause(settings: Connection, error: Exception) -> str:
         case errors.IllegalSaslStateError():
             return "it takes no SASL login on this port; check sasl_mechanism"
         case errors.SaslAuthenticationFailed():
-            return f"the {settings.sasl_mechanism} login was refused; check the user name and secret"
+            return f"the {settings.sasl_mechanism} login was refused; check the credentials"
         case errors.KafkaConnectionError() | ConnectionError() | ssl.SSLError():
             return f"it closed the connection; {_likely_mismatch(settings)}"
     return str(error)
 
 
 def _likely_mismatch(settings: Connection) -> str:
-    """A broker hangs up without a word on the wrong protocol, client certificate or token."""
+    """A broker hangs up without a word on the wrong protocol or client certificate."""
     guesses = ["may not speak TLS" if settings.uses_tls else "may need TLS"]
     if settings.uses_tls:
         guesses.append("refuse tls_cert" if settings.tls_cert else "need a client certificate")
-    if settings.sasl_mechanism in (None, "OAUTHBEARER"):
-        guesses.append("refuse the token" if settings.sasl_mechanism else "need a SASL login")
+    if not settings.sasl_mechanism:
+        guesses.append("need a SASL login")
     return f"this port {', or '.join(guesses)}"

@@ -44,8 +44,7 @@ class Sender:
 
     async def send(self, records: Iterable[Record]) -> None:
         """Returns once Kafka holds them all."""
-        if self._settings.shadow_prefix is not None:
-            raise InputError("shadow_prefix: a shadow sends nothing, since its inputs are the real ones")
+        refuse_shadow(self._settings)
         deliveries = []
         with kafka.broker_errors():
             try:
@@ -61,6 +60,11 @@ class Sender:
                 await asyncio.wait_for(asyncio.shield(delivered), _DELIVERY_SECONDS)
             except TimeoutError:
                 raise kafka.BrokerError(f"Kafka confirmed no delivery for {_DELIVERY_SECONDS} s") from None
+
+
+def refuse_shadow(settings: Connection) -> None:
+    if settings.shadow_prefix is not None:
+        raise InputError("shadow_prefix: a shadow sends nothing, since its inputs are the real ones")
 
 
 def ordered_records(pool: str, events: Sequence[bytes]) -> Iterator[Record]:

@@ -72,11 +72,11 @@ def _parse_file(path: Path) -> Mapping[str, Any]:
     from pipeline.formats.yaml_text import load_documents
 
     try:
-        documents = load_documents(path.read_text(encoding="utf-8-sig"), str(path))
-    except (InputError, UnicodeDecodeError) as error:
+        documents = load_documents(path.read_bytes(), str(path))
+    except InputError as error:
         # The parser's own words may quote a secret, so keep only the line number.
         line = re.search(rf"^{re.escape(str(path))}(:\d+)", str(error))
-        raise InputError(f"{path}{line[1] if line else ''}: this is not valid YAML in UTF-8") from None
+        raise InputError(f"{path}{line[1] if line else ''}: this is not valid YAML, or repeats a key") from None
     if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
         raise InputError(f"{path}: settings are one map of names to values")
     return documents[0] if documents else {}
@@ -117,8 +117,6 @@ def _convert(field: Field, value: Any, folder: Path) -> Any:
             raise InputError("write each as NAME=VALUE")
         value = dict(str(pair).split("=", 1) for pair in value)
     if get_origin(field.type) is Literal and value not in get_args(field.type):
-        if value is False and "off" in get_args(field.type):  # YAML reads a bare `off` as false
-            return "off"
         raise InputError(f"{value!r:.60} must be one of {', '.join(get_args(field.type))}")
     declared = next(info.type for info in msgspec.structs.fields(Settings) if info.name == field.name)
     return msgspec.convert(value, declared, strict=False)

@@ -1,6 +1,7 @@
 """Reads a log in a thread, so that a slow pipe holds up neither deliveries nor endings."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Iterator
 from queue import Empty, Queue
 from threading import Thread
@@ -46,6 +47,8 @@ async def batches(log: Log) -> AsyncIterator[list[Entry]]:
 
 
 def _read(log: Log, queue: Queue[Entry | Exception | None]) -> None:
+    # Python aborts if, on its way out, it closes a stream that this thread is waiting on.
+    _kept_open = sys.stdin
     try:
         for entry in _exported_entries(log) if log.exported else log.entries():
             queue.put(entry)

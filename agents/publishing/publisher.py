@@ -8,12 +8,13 @@ from itertools import groupby
 from typing import Final
 
 from agents.decision_reader import DecisionReader
-from agents.kafka import broker_errors
+from agents.kafka import MissingTopicError, broker_errors, partitions_of
 from agents.publishing.feed import batches
 from agents.publishing.pace import Pace
 from agents.publishing.player import Player
-from agents.sender import Record, Sender, ordered_records
+from agents.sender import ORDERED_TYPE, Record, Sender, ordered_records, refuse_shadow
 from agents.settings import Connection
+from agents.topology import create_inputs
 from pipeline.replay.cycles import Entry, cycles_by_time
 from pipeline.replay.log import Log
 from topics.codec import encode
@@ -31,6 +32,7 @@ class Publisher:
     def __init__(
         self, settings: Connection, log: Log, speed: float | None, progress: Callable[[int], None]
     ) -> None:
+        refuse_shadow(settings)
         self._settings = settings
         self._log = log
         self._pace = Pace(speed) if speed else None
@@ -40,6 +42,12 @@ class Publisher:
         self.sent = 0
 
     async def publish(self) -> None:
+        topic = self._settings.names().events[ORDERED_TYPE]
+        try:
+            await partitions_of(self._settings, [topic])
+        except MissingTopicError:
+            await create_inputs(self._settings)
+            self._log.problems.note(f"created {topic}, so no worker has yet run with these topic names")
         async with Sender.open(self._settings) as sender:
             await self._send_log(sender)
 
