@@ -1,0 +1,10 @@
+# For the Compose stack. The alert rules expect the job to be called `allotter`.
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+rule_files: [alerts.yaml]
+scrape_configs:
+  - job_name: allotter
+    authorization: {credentials: demo}
+    dns_sd_configs:
+      - {names: [worker], type: A, port: 8080, refresh_interval: 10s}
