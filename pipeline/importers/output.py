@@ -36,11 +36,12 @@ class Output:
 
     def events(self) -> Iterator[Event]:
         """Everything that can be refused is, before the first event."""
-        start = format_time(self._trace.first or 0)
+        start = format_time(self._trace.start())
         pools = sorted(self._trace.pools)
         self._check_flags()
         demand = self._demand()
-        if not self._options.no_config:
+        # Nodes alone need no configuration, and one would replace that of a log replayed beside them.
+        if not self._options.no_config and (self._trace.config or self._has_work()):
             yield from [
                 ConfigChanged(time=start, pool=pool, config=self._config(pool, demand)) for pool in pools
             ]
@@ -56,16 +57,21 @@ class Output:
                 event.deadline = format_time(self._scaled(parse_time(event.deadline)))
             yield event
 
+    def _has_work(self) -> bool:
+        return any(facts.queues or facts.has_containers for facts in self._trace.pools.values())
+
     def _scaled(self, time: int) -> int:
-        start = self._trace.first or 0
+        start = self._trace.start()
         return start + round((time - start) / self._options.load)
 
     def _timed(self) -> Iterator[tuple[int, Event]]:
-        start = self._trace.first or 0
+        start = self._trace.start()
         for time, ends, event in self._trace.spool.in_time_order():
             if isinstance(event, WorkloadSubmitted):
-                if event.duration is None:
-                    event.duration = self._duration if ends is None else (ends - start) / 1000
+                if event.duration is None and ends is not None:
+                    event.duration = (ends - start) / 1000
+                elif event.duration is None and self._duration is not None:
+                    event.duration = self._duration + _time_run(event, time)
                 if self._options.cut_to_estimate and event.duration and event.estimate is not None:
                     event.duration = min(event.duration, event.estimate)
             yield start if time is None else self._scaled(time), event
@@ -83,6 +89,8 @@ class Output:
         has_nodes = self._groups or trace.pools[job.pool].has_nodes
         if has_nodes and job.running is not None and not job.running.tasks:
             trace.assume("a job that was already running, on nodes not recorded, is placed afresh", 1)
+            if job.duration is not None:
+                job.duration = round(max(job.duration - _time_run(job, parse_time(job.time or 0)), 0), 3)
             job.running = None
         if trace.divisible and self._shapes and split_to_fit(job, self._shapes):
             trace.assume("a job that is larger than any node is a gang that fills several", 1)
@@ -136,7 +144,7 @@ class Output:
             limit = (
                 "quotas alone decide" if demand or trace.config else "nothing waits; try --quota 50% or --nodes"
             )
-            trace.assume(f"there are no nodes, so {limit}")
+            trace.assume(f"these files have no nodes, so {limit}")
         if placement == "containers":
             config = replace(config, matching=Matching(reuse=False))
         if placement == "none" and trace.config is not None and not facts.queues:
@@ -160,6 +168,13 @@ class Output:
             if demand.largest[resource] > total:
                 self._trace.warn(f"the largest job asks for {largest} {resource}, so it can never start")
         return share_out(totals, demand, facts.queues or ["default"])
+
+
+def _time_run(job: WorkloadSubmitted, now: int | None) -> float:
+    """A replay counts the duration of adopted work from `since`, and --duration is meant from now."""
+    if now is None or job.running is None or job.running.since is None:
+        return 0
+    return max(now - parse_time(job.running.since), 0) / 1000
 
 
 def _parse_duration(text: str) -> float:

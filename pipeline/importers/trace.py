@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final
 
+from pipeline.formats import LoadedConfig
 from pipeline.importers.options import ImportOptions
 from pipeline.importers.report import ImportReport, Tally, note
 from pipeline.importers.spool import Spool
@@ -17,9 +18,10 @@ from topics.limits import MAX_QUEUES
 from topics.quantities import Quantity
 from topics.times import parse_time
 
-GPU_MODEL = "gpu-model"
+_YEAR: Final = 365 * 86_400_000
+GPU_MODEL: Final = "gpu-model"
 """The node label that stands for a trace's GPU types."""
-MAX_COPIES = 1_000_000
+MAX_COPIES: Final = 1_000_000
 """How many jobs or nodes one row may stand for."""
 
 
@@ -46,6 +48,7 @@ class Trace:
         """Set by a format that gives the size of the cluster, but not its nodes."""
         self.divisible = False
         """Set by a format that gives a job's total, but not how it was spread over nodes."""
+        self._has_earlier_work = False
         self._spellings: list[Spelling] = []
         self._zone = find_zone(options.timezone)
 
@@ -66,6 +69,10 @@ class Trace:
     def warn(self, text: str) -> None:
         if text not in self.report.warnings:
             self.report.warnings.append(text)
+
+    def configure(self, loaded: LoadedConfig) -> None:
+        self.config = loaded.config
+        self.report.warnings += loaded.warnings
 
     def submit(self, **fields: Any) -> None:
         self.add({"type": "workload-submitted", **fields})
@@ -88,7 +95,13 @@ class Trace:
             if moment is not None:
                 self.first = moment if self.first is None else min(self.first, moment)
                 self.last = max(self.last, moment)
+        self._has_earlier_work |= time is None and name is not None
         self._learn(event)
+
+    def start(self) -> int:
+        """Where times count from the start of the trace, work that has none was there at 0."""
+        first = self.first or 0
+        return 0 if self._has_earlier_work and first < _YEAR else first
 
     def _learn(self, event: Event) -> None:
         facts = self.pools[event.pool]

@@ -17,7 +17,7 @@ from topics.errors import InputError
 Builder: TypeAlias = Callable[[Any, Any], list[dict[str, Any]]]
 Converter: TypeAlias = Callable[[Any], Any]
 
-_PLACEHOLDER: Final = re.compile(r"\{([^{}]+)\}")
+PLACEHOLDER: Final = re.compile(r"\{([^{}]+)\}")
 _FLAGS: Final = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -166,13 +166,13 @@ class Compiler:
         )
 
     def _template(self, template: str) -> Getter:
-        getters = {path: self.getter(path) for path in _PLACEHOLDER.findall(template)}
+        getters = {path: self.getter(path) for path in PLACEHOLDER.findall(template)}
 
         def fill(element: Any, record: Any) -> str | None:
             values = {path: get(element, record) for path, get in getters.items()}
             if None in values.values():
                 return None
-            return _PLACEHOLDER.sub(lambda found: as_text(values[found[1]]), template)
+            return PLACEHOLDER.sub(lambda found: as_text(values[found[1]]), template)
 
         return fill
 

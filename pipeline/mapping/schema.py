@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct, field
 
+from pipeline.core.quota import faults
+from pipeline.formats.yaml_text import load_documents
 from topics.errors import InputError
 from topics.versions import FORMAT
 
@@ -78,17 +79,11 @@ class Spec(_Section, kw_only=True):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown word."""
     known = list(choices)
-    close = get_close_matches(word[:60], known, n=1)
-    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known[:40])}"
+    return faults.suggest(word, known, f"the choices are {faults.some(known, 40)}")
 
 
 def load_spec(path: str | Path) -> Spec:
-    from pipeline.formats.yaml_text import load_documents
-
-    try:
-        documents = load_documents(Path(path).read_text(encoding="utf-8-sig"), str(path))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8; save it as UTF-8") from None
+    documents = load_documents(Path(path).read_bytes(), str(path))
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError(f"{path}: a mapping is one YAML or JSON object, with a list of `rules`")
     return parse_spec(documents[0], str(path))

@@ -1,0 +1,51 @@
+"""The objects in what kubectl prints, or in manifests."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.formats.manifests import objects
+from pipeline.formats.yaml_text import load_documents
+from pipeline.importers.report import Tally
+from pipeline.importers.text import TextFile
+from pipeline.importers.trace import Trace
+
+
+@dataclass(frozen=True)
+class Found:
+    kind: str
+    document: dict[str, Any]
+    source: str
+    place: str
+    tally: Tally
+
+    def take(self, use: Callable[["Found"], object]) -> None:
+        self.tally.take(self.place, use, self)
+
+
+def find_objects(files: Iterable[TextFile], trace: Trace) -> Iterator[Found]:
+    for file in files:
+        tally = trace.tally(file, "objects")
+        for number, document in enumerate(objects(_documents(file)), 1):
+            if not isinstance(document, dict) or not (kind := _kind(document)):
+                tally.bad(f"object {number}", "it has no kind; save it with kubectl get -o json or -o yaml")
+                continue
+            metadata = document.get("metadata")
+            name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+            yield Found(kind, document, file.name, f"object {number}, {kind:.60} {name!s:.200}".strip(), tally)
+
+
+def _documents(file: TextFile) -> list[Any]:
+    if file.first_character() in ("{", "[") and not file.name.lower().endswith((".yaml", ".yml")):
+        return [value for _, value in file.json_values()]  # many times faster than the YAML reader
+    return load_documents(file.text(), file.name)
+
+
+def _kind(document: dict[str, Any]) -> str:
+    """Collectors that talk to the API leave the kind out of a list's items."""
+    if document.get("kind"):
+        return str(document["kind"])
+    spec, status = document.get("spec"), document.get("status")
+    if isinstance(spec, dict) and "containers" in spec:
+        return "Pod"
+    return "Node" if isinstance(status, dict) and "allocatable" in status else ""

@@ -1,0 +1,182 @@
+"""Each kind of job that Kueue manages, reduced to what its Workload would say."""
+
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+import msgspec
+
+from pipeline.importers.kubernetes.objects import Found
+from pipeline.importers.kubernetes.schema import Count, Metadata, Object, Part, Pod, Status
+from pipeline.importers.report import Skip
+from pipeline.importers.shaping import shape
+from topics.errors import InputError
+
+PREFIX: Final = "kueue.x-k8s.io/"
+
+
+class Topology(Part, frozen=True):
+    required: str | None = None
+    preferred: str | None = None
+    pod_set_group_name: str | None = None
+
+
+class PodSet(Part, frozen=True):
+    template: Pod
+    name: str = "main"
+    count: Count = 1
+    min_count: Count | None = None
+    topology_request: Topology | None = None
+
+
+class Assignment(Part, frozen=True):
+    name: str = "main"
+    count: Count | None = None
+    flavors: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class _Admission(Part, frozen=True):
+    pod_set_assignments: tuple[Assignment, ...] = ()
+
+
+class _JobStatus(Status, frozen=True):
+    admission: _Admission | None = None
+
+
+class _Named(Part, frozen=True):
+    name: str = ""
+
+
+class _WorkloadSpec(Part, frozen=True):
+    pod_sets: tuple[PodSet, ...]
+    queue_name: str = ""
+    priority: int | None = None
+    priority_class_name: str = ""
+    priority_class_ref: _Named = _Named()
+    active: bool = True
+    maximum_execution_time_seconds: Count | None = None
+
+
+class _JobSpec(Part, frozen=True):
+    template: Pod
+    parallelism: Count = 1
+    completions: Count | None = None
+    active_deadline_seconds: Count | None = None
+
+    def at_once(self) -> int:
+        return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
+
+
+class _JobTemplate(Part, frozen=True):
+    spec: _JobSpec
+
+
+class _ReplicatedJob(Part, frozen=True):
+    name: str
+    template: _JobTemplate
+    replicas: Count = 1
+
+
+class _JobSetSpec(Part, frozen=True):
+    replicated_jobs: tuple[_ReplicatedJob, ...]
+
+
+class _Replicas(Part, frozen=True):
+    template: Pod
+    replicas: Count = 1
+
+
+class _AnyJob(Object, frozen=True):
+    spec: dict[str, Any] = msgspec.field(default_factory=dict)
+    status: _JobStatus = _JobStatus()
+
+
+@dataclass
+class Job:
+    metadata: Metadata
+    pod_sets: list[PodSet]
+    queue: str
+    priority_class: str
+    priority: int | None = None
+    estimate: float | None = None
+    held: bool = False
+    started: str | None = None
+    ended: str | None = None
+    is_running: bool = False
+    assignments: dict[str, Assignment] = field(default_factory=dict)
+
+
+def read_job(found: Found) -> Job:
+    whole = shape(found.document, _AnyJob)
+    labels, status = whole.metadata.labels, whole.status
+    job = Job(
+        whole.metadata, [], labels.get(PREFIX + "queue-name", ""), labels.get(PREFIX + "priority-class", "")
+    )
+    if limit := labels.get(PREFIX + "max-exec-time-seconds"):
+        job.estimate = _whole_number("max-exec-time-seconds", limit)
+    if ending := status.holding("Finished", "Complete", "Completed", "Succeeded", "Failed"):
+        job.ended = ending.last_transition_time
+    if found.kind == "Workload":
+        _read_workload(job, shape(whole.spec, _WorkloadSpec), status)
+        return job
+    job.pod_sets = _pod_sets(found, whole, job)
+    if found.kind == "Pod":
+        if status.phase in ("Succeeded", "Failed"):
+            raise Skip("the pod has ended, and holds nothing")
+        job.started = status.start_time
+    elif not _is_suspended(whole.spec):
+        # A JobSet has no startTime.
+        resumed = next((each for each in status.conditions if each.type == "Suspended"), None)
+        job.started = status.start_time or (resumed.last_transition_time if resumed else None)
+    job.is_running = job.started is not None and job.ended is None
+    return job
+
+
+def _is_suspended(spec: dict[str, Any]) -> bool:
+    policy = spec.get("runPolicy")
+    return bool((policy if isinstance(policy, dict) else spec).get("suspend"))
+
+
+def _read_workload(job: Job, spec: _WorkloadSpec, status: _JobStatus) -> None:
+    job.pod_sets, job.queue, job.priority = list(spec.pod_sets), spec.queue_name, spec.priority
+    job.priority_class = spec.priority_class_ref.name or spec.priority_class_name
+    job.estimate, job.held = spec.maximum_execution_time_seconds, not spec.active
+    if start := status.holding("Admitted") or status.holding("QuotaReserved"):
+        job.started = start.last_transition_time
+    job.is_running = job.ended is None and (start is not None or status.admission is not None)
+    if job.is_running and status.admission:
+        job.assignments = {each.name: each for each in status.admission.pod_set_assignments}
+
+
+def _pod_sets(found: Found, whole: _AnyJob, job: Job) -> list[PodSet]:
+    if found.kind == "Pod":
+        return [PodSet(template=shape(found.document, Pod))]
+    if found.kind == "Job":
+        spec = shape(whole.spec, _JobSpec)
+        job.estimate = job.estimate or spec.active_deadline_seconds
+        least = whole.metadata.annotations.get(PREFIX + "job-min-parallelism")
+        min_count = None if least is None else _whole_number("job-min-parallelism", least)
+        return [PodSet(template=spec.template, count=spec.at_once(), min_count=min_count)]
+    if found.kind == "JobSet":
+        return [
+            PodSet(
+                name=each.name,
+                template=each.template.spec.template,
+                count=each.replicas * each.template.spec.at_once(),
+            )
+            for each in shape(whole.spec, _JobSetSpec).replicated_jobs
+        ]
+    # MPIJob, and Kubeflow's other jobs, which differ only in this key's name.
+    roles = next((value for key, value in whole.spec.items() if key.endswith("ReplicaSpecs")), None)
+    if not isinstance(roles, dict):
+        if found.kind == "MPIJob":
+            raise InputError("it has no spec.mpiReplicaSpecs")
+        raise Skip(f"the kind {found.kind:.60} is not one that is imported")
+    replicas = {role.lower(): shape(spec, _Replicas) for role, spec in roles.items()}
+    leaders_first = sorted(replicas.items(), key=lambda role: role[0] == "worker")
+    return [PodSet(name=role, template=each.template, count=each.replicas) for role, each in leaders_first]
+
+
+def _whole_number(key: str, text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise InputError(f"{PREFIX}{key}: {text!r:.60} is not a whole number")
+    return int(text)
