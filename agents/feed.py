@@ -21,7 +21,11 @@ class Tap(Protocol):
 
 
 class OffsetLostError(InputError):
-    """Kafka no longer has the next record that is needed."""
+    def __init__(self, tp: TP, offset: int) -> None:
+        super().__init__(
+            f"offset {offset} of {tp.topic} partition {tp.partition} is needed, and Kafka no longer has it; "
+            "if retention deleted it, --skip-lost-records accepts the loss"
+        )
 
 
 class Feed:
@@ -73,10 +77,7 @@ class Feed:
         records, was_held = self._records, self._bytes >= _MAX_BUFFERED_BYTES
         self._records, self._bytes = [], 0
         if self._is_lost and not records:
-            raise OffsetLostError(
-                f"offset {self.position} of {self._tp.topic} partition {self._tp.partition} is needed, and "
-                "Kafka no longer has it; retention deleted it before it was read, or the log was cut short"
-            )
+            raise OffsetLostError(self._tp, self.position)
         if was_held or not records:  # silence may mean that the last batch was dropped
             self.ask()
         return records

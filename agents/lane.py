@@ -11,7 +11,7 @@ from typing import Final
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
-from agents.feed import Feed
+from agents.feed import Feed, OffsetLostError
 from agents.services import Services
 from topics.errors import InputError
 from topics.stored import NewerFormatError
@@ -51,6 +51,14 @@ class Lane(ABC):
         if self._commit is not None:
             await asyncio.wait([self._commit], timeout=0.5)
             self._commit.cancel()
+
+    def resume_at(self, wanted: int, first: int) -> int:
+        """Never go past a hole unless the operator says so. `first` is the oldest offset in Kafka."""
+        if wanted < first:
+            if not self.services.settings.skip_lost_records:
+                raise OffsetLostError(self.tp, wanted)
+            log.error("offsets %d to %d of %s partition %d are lost", wanted, first - 1, *self.tp)
+        return max(wanted, first)
 
     @contextmanager
     def reading_from(self, offset: int) -> Iterator[Feed]:

@@ -144,6 +144,9 @@ class Settings(Connection, frozen=True, kw_only=True):
     session_timeout: Annotated[
         float, Meta(ge=1, le=3600), _about("Seconds of silence after which a worker's pools move.")
     ] = 6
+    skip_lost_records: Annotated[
+        bool, _about("Go on past records that Kafka deleted unread, instead of stopping their partition.")
+    ] = False
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _about("The least to log.")] = "info"
     log_style: Annotated[
         Literal["auto", "json", "text"], _about("Text on a terminal and otherwise JSON, or always one.")

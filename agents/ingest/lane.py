@@ -3,10 +3,8 @@
 import asyncio
 import logging
 
-from aiokafka import TopicPartition
-
-from agents import kafka
 from agents.feed import OffsetLostError
+from agents.kafka import BrokerError
 from agents.lane import Lane
 from topics.journal import Source
 
@@ -19,7 +17,7 @@ class IngestLane(Lane):
         async with asyncio.timeout(30):
             topic_id = await services.topic_ids.current(topic)
             if topic_id is None:
-                raise kafka.BrokerError(f"the input topic {topic} does not exist")
+                raise BrokerError(f"the input topic {topic} does not exist")
             start = await self._starting_offset(topic_id)
         source = Source(topic, topic_id, partition)
         try:
@@ -36,10 +34,8 @@ class IngestLane(Lane):
         """Returns early if the topic is no longer the one that `source` names."""
         services = self.services
         default_type = services.names.inputs[source.topic]
-        is_first_try = self.problem == "starting"
         with self.reading_from(start) as feed:
-            if is_first_try:
-                self.problem = None
+            self.problem = None
             while not self.stopping.is_set():
                 records = await feed.take(timeout=1)
                 end = feed.position
@@ -50,15 +46,13 @@ class IngestLane(Lane):
                 if records:
                     cycles = services.translator.journal_records(source, default_type, records)
                     await services.writer.append(cycles)
-                self.problem = None
                 self.commit_soon(end, source.topic_id)
                 services.telemetry.input_lag(source.topic, source.partition, feed.highwater - end)
 
     async def _starting_offset(self, topic_id: str) -> int:
         """A commit counts only for the topic that it was made for. An operator's names none."""
         committed = await self.services.consumer.committed(self.tp)
-        if committed is not None and committed.metadata in (topic_id, "", None):
-            return int(committed.offset)
-        tp = TopicPartition(*self.tp)
-        async with kafka.consumer(self.services.settings) as consumer:
-            return int((await consumer.beginning_offsets([tp]))[tp])
+        first = await self.services.consumer.first_offset(self.tp)
+        if committed is None or committed.metadata not in (topic_id, "", None):
+            return first
+        return self.resume_at(committed.offset, first)

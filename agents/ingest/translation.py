@@ -1,6 +1,6 @@
 """Input records to journal records. A plain event is only read for its pool here, and decoded later."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final
 
 import msgspec
@@ -26,6 +26,7 @@ _MAX_TRACEPARENT: Final = 512
 
 class _Route(msgspec.Struct, gc=False):
     pool: Name = DEFAULT_POOL
+    type: str | None = None
 
 
 _ROUTE: Final = msgspec.json.Decoder(_Route)
@@ -62,62 +63,68 @@ class Translator:
                 sizes[pool] += size
         return cycles
 
-    def _entries(self, record: ConsumerRecord, default_type: str | None) -> Iterator[tuple[str, Entry]]:
+    def _entries(self, record: ConsumerRecord, default_type: str | None) -> list[tuple[str, Entry]]:
+        """Each with its pool."""
         value, offset = record.value or b"", record.offset
+        if self._mapping is None and not record.headers and value[:1] == b"{" and b"specversion" not in value:
+            return [_plain(offset, value, default_type)]  # the usual case, at a third of the cost
         try:
             if not value:
                 raise InputError("the record is empty")
             payload = unwrap(record.headers, value)
             parts = split_record(payload.data)
         except InputError as error:
-            yield DEFAULT_POOL, _unreadable(offset, value, error)
-            return
-        event_type = (payload.attributes and payload.event_type) or default_type
+            return [_unreadable(offset, value, error)]
+        event_type = payload.event_type or default_type
         traceparent = payload.traceparent if len(payload.traceparent or "") <= _MAX_TRACEPARENT else None
+        routed = []
         for part in parts:
             original = value if len(parts) == 1 and payload.data is not value else part
-            try:
-                if self._mapping is None:
-                    routed = [(_pool_of(part, event_type), part)]
-                else:
-                    routed = _mapped(self._mapping, part, record.topic, event_type)
-            except InputError as error:
-                yield DEFAULT_POOL, _unreadable(offset, original, error)
-                continue
-            for pool, data in routed:
-                sent = None if data is original else original
-                yield pool, Entry(offset, 0, data, event_type, traceparent, sent)
+            if self._mapping is None:
+                made = [_plain(offset, part, event_type)]
+            else:
+                made = _mapped(self._mapping, record, part, event_type)
+            for _, entry in made:
+                entry.traceparent, entry.original = traceparent, None if entry.data is original else original
+            routed += made
+        return routed
 
 
-def _pool_of(data: bytes, event_type: str | None) -> str:
+def _plain(offset: int, data: bytes, default_type: str | None) -> tuple[str, Entry]:
     if len(data) <= MAX_EVENT_BYTES:
         try:
-            return _ROUTE.decode(data).pool
+            route = _ROUTE.decode(data)
+            return route.pool, Entry(offset, 0, data, None if route.type else default_type)
         except (ValueError, RecursionError):
             pass
-    return decode_event(data, event_type).pool  # which says what is wrong, unless the pool is just null
+    try:  # the full decoder says what is wrong, unless the pool is just null
+        return decode_event(data, default_type).pool, Entry(offset, 0, data, default_type)
+    except InputError as error:
+        return _unreadable(offset, data, error)
 
 
 def _mapped(
-    mapping: "EventMapping", part: bytes, topic: str, event_type: str | None
-) -> list[tuple[str, bytes]]:
-    if len(part) > MAX_EVENT_BYTES:
-        raise InputError(f"the event has {len(part)} bytes, and the limit is {MAX_EVENT_BYTES}")
+    mapping: "EventMapping", record: ConsumerRecord, part: bytes, event_type: str | None
+) -> list[tuple[str, Entry]]:
     try:
-        fields = msgspec.json.decode(part)
+        fields = msgspec.json.decode(_within_limit(part))
         # The mapping knows our topics only by their usual names, and sees no CloudEvent's type.
-        if isinstance(fields, dict) and event_type and not topic.endswith(event_type):
+        if isinstance(fields, dict) and event_type and not record.topic.endswith(event_type):
             fields.setdefault("type", event_type)
-        routed = [(event.pool, encode(event)) for event in mapping.apply(fields, topic)]
-    except Exception as error:  # whatever a record does to the mapping, it must not do so on every retry
-        raise InputError(str(error) or repr(error)) from None
-    if any(len(data) > MAX_EVENT_BYTES for _, data in routed):
-        raise InputError(f"the mapped event is above the limit of {MAX_EVENT_BYTES} bytes")
-    return routed
+        events = mapping.apply(fields, record.topic)
+        return [(event.pool, Entry(record.offset, 0, _within_limit(encode(event)))) for event in events]
+    except Exception as error:  # whatever a record does to the mapping, it would do on every retry
+        return [_unreadable(record.offset, part, error)]
 
 
-def _unreadable(offset: int, original: bytes, error: InputError) -> Entry:
-    return Entry(offset, 0, b"", original=original, cause=str(error)[:MAX_CAUSE_LENGTH])
+def _within_limit(event: bytes) -> bytes:
+    if len(event) > MAX_EVENT_BYTES:
+        raise InputError(f"the event has {len(event)} bytes, and the limit is {MAX_EVENT_BYTES}")
+    return event
+
+
+def _unreadable(offset: int, original: bytes, error: Exception) -> tuple[str, Entry]:
+    return DEFAULT_POOL, Entry(offset, 0, b"", original=original, cause=str(error)[:MAX_CAUSE_LENGTH])
 
 
 def _fit(entry: Entry) -> int:

@@ -99,6 +99,9 @@ class SchedulerLane(Lane):
                 partitions=journal.partitions, journal_id=journal.id, checkpointed_at=wall_clock()
             )
         check_journal(progress, self.tp.topic, journal)
+        start = self.resume_at(progress.next_offset, await services.consumer.first_offset(self.tp))
+        if start != progress.next_offset:
+            progress.next_offset, progress.checkpointed_at = start, 0  # an export must start after the hole
         return await asyncio.to_thread(Partition, outputs, progress, stored)
 
     async def _decide(
@@ -176,11 +179,15 @@ class SchedulerLane(Lane):
 
     def _checkpoint_is_due(self, progress: Progress) -> bool:
         share = 1 / _CHECKPOINTS_PER_RETENTION
-        return progress.release != RELEASE or (
-            progress.next_offset > 0
-            and (
-                wall_clock() - progress.checkpointed_at > share * self._journal.limit("retention.ms")
-                or progress.bytes_since_checkpoint > share * self._journal.limit("retention.bytes")
+        return (
+            progress.release != RELEASE
+            or not progress.checkpointed_at
+            or (
+                progress.next_offset > 0
+                and (
+                    wall_clock() - progress.checkpointed_at > share * self._journal.limit("retention.ms")
+                    or progress.bytes_since_checkpoint > share * self._journal.limit("retention.bytes")
+                )
             )
         )
 

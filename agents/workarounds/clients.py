@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, Final
 
 from aiokafka import AIOKafkaProducer
@@ -34,13 +33,15 @@ sender.BACKOFF_OVERRIDE = 0.002
 
 async def abandon(producer: AIOKafkaProducer) -> None:
     """Close a producer without delivering what it holds. Its own `stop` waits for a dead broker for ever."""
-    producer._message_accumulator.fail_all(ProducerClosed())
-    stopping = asyncio.create_task(producer.stop())
-    await asyncio.wait([stopping], timeout=0.5)
-    stopping.cancel()
-    await asyncio.gather(stopping, return_exceptions=True)
-    with suppress(Exception):
-        await producer.client.close()
+    sending = producer._sender.sender_task
+    try:
+        sending.cancel()  # upon which it still waits for the requests in flight
+        await asyncio.wait([sending], timeout=0.5)
+    finally:
+        sending.cancel()
+        await asyncio.gather(sending, return_exceptions=True)
+        producer._message_accumulator.fail_all(ProducerClosed())
+        await producer.stop()
 
 
 _TEXT: Final = types.CompactString("utf-8")

@@ -20,7 +20,10 @@ from agents.kafka import bootstrap_servers, security_options
 from agents.settings import Settings
 from agents.workarounds import clients  # noqa: F401  (its patches must be in place before any fetch)
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("agents.consumer")
+# Faust's services narrate their every step under their class's module, and aiokafka warns of each rebalance.
+for _narrator in (__name__, "aiokafka.consumer.group_coordinator"):
+    logging.getLogger(_narrator).setLevel(logging.ERROR)
 
 Result = TypeVar("Result")
 
@@ -176,6 +179,12 @@ class BatchConsumer(driver.Consumer):
         coordinator = self._thread._ensure_consumer()._coordinator
         offsets = await self._in_thread(coordinator.fetch_committed_offsets([TopicPartition(*tp)]))
         return offsets.get(tp)
+
+    async def first_offset(self, tp: TP) -> int:
+        offsets = await self._in_thread(
+            self._thread._ensure_consumer().beginning_offsets([TopicPartition(*tp)])
+        )
+        return int(offsets[tp])
 
     async def commit_offset(self, tp: TP, offset: int, metadata: str) -> None:
         """Faust's own commit drops the metadata, and crashes the app when it fails."""

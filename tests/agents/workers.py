@@ -87,7 +87,9 @@ class Deployment:
     def __init__(self, broker, prefix, folder):
         self.broker, self.prefix, self.folder = broker, prefix, folder
         self.workers = []
-        self._producer = Producer({"bootstrap.servers": broker, "linger.ms": 1, "message.max.bytes": 10**7})
+        self._producer = Producer(
+            {"bootstrap.servers": broker, "linger.ms": 1, "log_level": 0, "message.max.bytes": 10**7}
+        )
 
     def worker(self, *flags, **options):
         """Started, and not yet ready."""
@@ -99,11 +101,11 @@ class Deployment:
         for worker in self.workers:
             worker.kill()
 
-    def send(self, *values, topic="workload-submitted", headers=None):
+    def send(self, *values, topic="workload-submitted", headers=None, key="key"):
         """One record for each value, which is bytes or is written as JSON."""
         for value in values:
             data = value if isinstance(value, bytes | None) else json.dumps(value)
-            self._producer.produce(self.prefix + topic, data, key="key", headers=headers)
+            self._producer.produce(self.prefix + topic, data, key=key, headers=headers)
         assert not self._producer.flush(30)
 
     def records(self, topic):

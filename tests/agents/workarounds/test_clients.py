@@ -1,0 +1,70 @@
+"""Each test first shows aiokafka's own behaviour. When that part fails, the workaround can go."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from aiokafka import errors
+from aiokafka.admin import NewTopic
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.producer.sender import AddPartitionsToTxnHandler
+
+from agents import kafka
+from agents.settings import Connection
+from agents.workarounds import clients
+from tests.bus import create_topics
+
+
+def test_an_empty_control_batch_is_not_an_abort():
+    with pytest.raises(errors.KafkaError, match="did not contain any records"):
+        clients.STOCK_CONTAINS_ABORT_MARKER(None, iter([]))
+    assert not PartitionRecords._contains_abort_marker(None, iter([]))
+    assert PartitionRecords._contains_abort_marker(None, iter([SimpleNamespace(key=bytes(4))]))
+
+
+def test_a_transaction_that_follows_closely_is_soon_tried_again():
+    sender = SimpleNamespace(_retry_backoff=0.1, _txn_manager=SimpleNamespace(txn_partitions=set()))
+    response = SimpleNamespace(errors=[("topic", [(0, errors.ConcurrentTransactions.errno)])])
+    assert clients.STOCK_TRANSACTION_BACKOFF >= 0.02
+    assert AddPartitionsToTxnHandler(sender, []).handle_response(response) <= 0.002
+
+
+@pytest.mark.kafka
+async def test_a_producer_that_cannot_deliver_is_abandoned(broker, prefix):
+    async def unreachable(*_, **__):
+        raise errors.KafkaConnectionError
+
+    async def stuck_producer():
+        producer = await kafka.start_producer(Connection(broker=broker), request_timeout_ms=200)
+        await producer.partitions_for(f"{prefix}topic")
+        producer.client.send = unreachable
+        return producer, await producer.send(f"{prefix}topic", b"value")
+
+    create_topics(broker, [f"{prefix}topic"])
+    producer, _ = await stuck_producer()
+    stopping = asyncio.create_task(producer.stop())
+    assert not (await asyncio.wait([stopping], timeout=0.6))[0]
+    await clients.abandon(producer)
+    await stopping
+
+    producer, delivery = await stuck_producer()
+    await clients.abandon(producer)
+    assert isinstance(delivery.exception(), errors.ProducerClosed)
+
+
+@pytest.mark.kafka
+async def test_only_the_id_tells_a_recreated_topic(broker, prefix):
+    name, stock, ours = f"{prefix}topic", [], []
+    async with kafka.admin(Connection(broker=broker)) as admin:
+        for _ in range(2):
+            await admin.create_topics([NewTopic(name, 2, 1)])
+            while not (found := await clients.describe_topics(admin, [name])):
+                await asyncio.sleep(0.02)
+            stock.append(await admin.describe_topics([name]))
+            ours.append(found[name])
+            await admin.delete_topics([name])
+            while await clients.describe_topics(admin, [name]):
+                await asyncio.sleep(0.02)
+    assert stock[0] == stock[1]
+    assert ours[0][0] != ours[1][0]
+    assert ours[0][1:] == (2, 1)

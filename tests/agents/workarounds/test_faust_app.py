@@ -1,0 +1,187 @@
+"""Each test first shows Faust's own behaviour. When that part fails, the workaround can go."""
+
+import asyncio
+from contextlib import suppress
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
+
+import faust
+import pytest
+from aiokafka import TopicPartition, errors
+from aiokafka.consumer.fetcher import Fetcher, FetchResult
+from faust.exceptions import ValueDecodeError
+from faust.types import TP
+
+from agents.settings import Settings
+from agents.workarounds.faust_app import BatchApp, Fetched, RawSchema
+
+JOURNAL, OTHER = TP("journal", 0), TP("journal", 1)
+
+
+@pytest.fixture
+async def stock(tmp_path):
+    return faust.App("stock", broker="kafka://127.0.0.1:1", store="memory://", datadir=tmp_path / "data")
+
+
+@pytest.fixture
+async def ours():
+    return BatchApp(Settings(broker="127.0.0.1:1"), "127.0.0.1:2")
+
+
+def with_fake_client(app):
+    """The consumer thread, around a mock of aiokafka's consumer."""
+    thread = app.consumer._thread
+    thread._consumer = Mock(commit=AsyncMock(), assignment=lambda: {JOURNAL, OTHER})
+    return thread, thread._consumer
+
+
+async def delivered(app, messages):
+    """The offsets that Faust passes on, of messages that its consumer yields."""
+    consumer, seen = app.consumer, []
+
+    async def getmany(timeout):
+        for message in messages:
+            yield JOURNAL, message
+        consumer._stopped.set()
+
+    async def callback(message):
+        seen.append(message.offset)
+
+    consumer.getmany, consumer.callback = getmany, callback
+    await consumer._drain_messages(app._fetcher)
+    return seen
+
+
+async def test_the_consumer_reads_committed_and_never_resets_its_position(stock, ours):
+    theirs, mine = (app.consumer._thread._create_consumer(loop=None) for app in (stock, ours))
+    assert (theirs._isolation_level, theirs._auto_offset_reset) == ("read_uncommitted", "earliest")
+    assert (mine._isolation_level, mine._auto_offset_reset) == ("read_committed", "none")
+    assert theirs._session_timeout_ms == 60_000 and theirs._fetch_max_wait_ms == 1500
+    assert mine._session_timeout_ms == 6000 and mine._fetch_max_wait_ms == 100
+    await asyncio.gather(theirs.stop(), mine.stop())
+
+
+async def test_a_rebalance_drops_queued_events_so_each_says_where_it_starts(stock, ours):
+    queue = stock.topic("journal").queue
+    queue.put_nowait("an event")
+    stock.flow_control.resume()
+    assert queue.empty()
+
+    thread, client = with_fake_client(ours)
+    client.getmany, client.position = AsyncMock(return_value={JOURNAL: ["a", "b"]}), AsyncMock(return_value=9)
+    client._fetcher.error_future.done.return_value, client.highwater.return_value = False, 9
+    thread.read_from(JOURNAL, 5)
+    assert await thread.fetch() == [Fetched(JOURNAL, 5, 9, ["a", "b"], 9)]
+
+
+async def test_a_batch_that_is_asked_for_again_is_not_dropped_as_a_repeat(stock, ours):
+    messages = [Mock(offset=offset, topic="journal") for offset in (9, 5)]
+    assert await delivered(stock, messages) == [9]
+
+    ours.consumer._active_partitions = {JOURNAL}
+    ours.consumer._thread.fetch = Mock()
+    ours.consumer._in_thread = AsyncMock(return_value=[Fetched(JOURNAL, start, 10, []) for start in (9, 5)])
+    messages = [message async for _, message in ours.consumer.getmany(1)]
+    assert len(await delivered(ours, messages)) == 2
+
+
+async def test_records_that_an_error_swallowed_are_fetched_again(ours):
+    def result(getall):
+        fetched = FetchResult(None, assignment=None, partition_records=None, backoff=0)
+        fetched.getall = getall
+        return fetched
+
+    taken, corrupt = Mock(return_value=["a record"]), Mock(side_effect=errors.CorruptRecordException())
+    fetcher = Mock(_records={JOURNAL: result(taken), OTHER: result(corrupt)})
+    fetcher._subscriptions.reassignment_in_progress = False
+    with pytest.raises(errors.CorruptRecordException):
+        await Fetcher.fetched_records(fetcher, ())
+    assert taken.called and JOURNAL not in fetcher._records
+
+    thread, client = with_fake_client(ours)
+    client.getmany = AsyncMock(side_effect=errors.CorruptRecordException())
+    client._coordinator._coordination_task.done.return_value = False
+    thread.cursors[JOURNAL] = 5
+    assert await thread.fetch() == []
+    client.seek.assert_called_once_with(TopicPartition(*JOURNAL), 5)
+
+
+async def test_a_held_partition_is_no_longer_fetched(stock, ours):
+    _, client = with_fake_client(stock)
+    stock.consumer.pause_partitions([JOURNAL])
+    assert not client.pause.called
+
+    thread, client = with_fake_client(ours)
+    thread.hold(JOURNAL)
+    assert client.pause.called
+
+
+async def test_a_commit_keeps_its_metadata_and_a_rebalance_keeps_the_position(stock, ours):
+    thread, client = with_fake_client(stock)
+    await thread._commit({JOURNAL: 7})
+    assert client.commit.call_args.args[0][JOURNAL] == (7, "")
+    stock.consumer.seek_to_committed = AsyncMock(return_value={})
+    await stock.consumer.perform_seek()
+    assert stock.consumer.seek_to_committed.called
+
+    _, client = with_fake_client(ours)
+    ours.consumer._in_thread, ours.consumer.seek_to_committed = lambda work: work, AsyncMock()
+    await ours.consumer.commit_offset(JOURNAL, 7, "topic id")
+    await ours.consumer.perform_seek()
+    assert client.commit.call_args.args[0][JOURNAL] == (7, "topic id")
+    assert not ours.consumer.seek_to_committed.called
+
+
+async def test_ownership_is_asked_of_the_broker(ours):
+    thread, client = with_fake_client(ours)
+    client._coordinator._do_heartbeat = AsyncMock(return_value=False)
+    assert JOURNAL in ours.consumer.assignment()
+    assert not await thread.is_member_with(JOURNAL)
+
+
+async def test_faust_decodes_nothing(stock, ours):
+    message = SimpleNamespace(value=b"{not json")
+    with pytest.raises(ValueDecodeError):
+        faust.Schema().loads_value(stock, message)
+    assert RawSchema().loads_value(ours, message) == message.value
+
+
+async def test_a_table_is_written_after_the_commit_with_no_event_at_hand(stock, ours):
+    with pytest.raises(TypeError, match="outside of stream"):
+        stock.Table("usage")["key"] = 1
+    table = ours.Table("usage")
+    table["key"] = 1
+    assert dict(table) == {"key": 1} and not ours.producer.buffer.size
+
+
+@pytest.mark.parametrize(("app", "resumes"), [("stock", False), ("ours", True)])
+async def test_a_changelog_that_ends_in_a_commit_marker_does_not_stall_the_agents(stock, ours, app, resumes):
+    app = {"stock": stock, "ours": ours}[app]
+    recovery, changelog = app.tables.recovery, TP("usage", 0)
+    recovery.add_active(app.Table("usage"), changelog)
+    # The one record, at offset 0, has been read. Offset 1 is the marker, which no consumer is given.
+    recovery.active_offsets[changelog], recovery.recovery_delay = 0, 0
+    app.consumer.highwaters = AsyncMock(return_value={changelog: 2})
+    app.consumer.earliest_offsets = AsyncMock(return_value={changelog: 0})
+    app.consumer.seek_wait, app._fetcher.maybe_start = AsyncMock(), AsyncMock()
+    app.consumer.assignment = set
+    recovery.signal_recovery_start.set()
+    await recovery.start()
+    with suppress(TimeoutError):
+        await asyncio.wait_for(recovery.completed.wait(), 0.3)
+    assert recovery.completed.is_set() == resumes
+    assert recovery.need_recovery() != resumes
+    await recovery.stop()
+
+
+async def test_it_serves_nothing_writes_no_files_and_lets_the_process_end(stock, ours):
+    assert stock.conf.web_bind == "0.0.0.0" and stock.boot_strategy.web_server()
+    assert not ours.boot_strategy.web_server()
+    for app in (stock, ours):
+        await app.on_first_start()
+    assert stock.conf.datadir.exists() and not ours.conf.datadir.exists()
+    threads = [app.consumer._thread.Worker(Mock()) for app in (stock, ours)]
+    for thread in threads:
+        thread.start()
+        thread.stop()
+    assert [thread.daemon for thread in threads] == [False, True]

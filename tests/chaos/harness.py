@@ -1,0 +1,123 @@
+"""Real workers and three real brokers under load and faults. The long form: `python -m tests.chaos.harness`."""
+
+import argparse
+import json
+import random
+import shutil
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+
+from devtools.kafka import Cluster
+from tests.agents.workers import Deployment, eventually
+from tests.chaos import oracle
+from tests.chaos.faults import SIDE_TOPIC, WEIGHTS, Faults
+from tests.chaos.traffic import POOLS, SEED_CONFIG, Traffic
+
+_BROKERS = {
+    "broker.session.timeout.ms": 3000,
+    "broker.heartbeat.interval.ms": 500,
+    "log.cleaner.backoff.ms": 1000,
+    "message.max.bytes": 5_000_000,
+    "replica.lag.time.max.ms": 5000,
+}
+_SECONDS_PER_FAULT = 4.5
+
+
+def plan(count, seed):
+    """Every kind once, and then more by weight."""
+    pick = random.Random(seed)
+    more = pick.choices(list(WEIGHTS), list(WEIGHTS.values()), k=max(0, count - len(WEIGHTS)))
+    return [*WEIGHTS, *more][:count]
+
+
+def run(folder, kinds, events, seed, say=print):
+    """Raises AssertionError if anything was lost, repeated or decided otherwise than in a replay."""
+    began, pick = time.monotonic(), random.Random(seed)
+    seed_file = folder / "config.json"
+    seed_file.write_text(json.dumps(SEED_CONFIG))
+    with ExitStack() as stack:
+        cluster = stack.enter_context(Cluster(folder, size=3, properties=_BROKERS))
+        deployment = Deployment(cluster.address(), "chaos.", folder)
+        stack.callback(deployment.close)
+        traffic = Traffic(cluster.address(), deployment.prefix, seed)
+        faults = Faults(cluster, deployment, traffic, ("--config", seed_file), pick)
+        faults.start_worker().wait_ready(300)
+        _compact_soon(deployment, seconds=max(1, len(kinds) // 20))
+        traffic.start(rate=events / (len(kinds) * _SECONDS_PER_FAULT))
+        stack.callback(traffic.stop)
+        for number, kind in enumerate(kinds, 1):
+            say(
+                f"{time.monotonic() - began:6.0f} s  fault {number}: {kind}, after {len(traffic.sent):,} events"
+            )
+            getattr(faults, kind)()
+            if pick.random() < 0.6:  # otherwise the next fault strikes during the recovery
+                faults.wait_until_ready()
+            time.sleep(pick.uniform(0, 0.5))
+        traffic.finish(at_least=events)
+        say(f"{time.monotonic() - began:6.0f} s  waiting for the workers to catch up")
+        tables = _settled_tables(faults)
+        assert [worker.stop() for worker in faults.running] == [0] * len(faults.running)
+
+        say(f"{time.monotonic() - began:6.0f} s  checking")
+        decisions, export = oracle.visible_decisions(deployment), deployment.export()
+        oracle.check_inputs(traffic, export, deployment)
+        held = oracle.held_by_decisions(traffic, decisions)
+        oracle.check_usage(held, tables, "the usage tables")
+        oracle.check_usage(held, deployment.latest("usage").values(), "the usage topic")
+    oracle.check_audit(export, oracle.check_replay(decisions, export, folder))
+    decided = sum(map(len, decisions.values()))
+    say(f"Survived {len(kinds)} faults over {len(traffic.sent):,} events and {decided:,} decisions.")
+    say(f"It took {time.monotonic() - began:.0f} s. The faults were {dict(Counter(kinds))}")
+
+
+def _compact_soon(deployment, seconds):
+    changes = {"segment.ms": seconds * 1000, "min.cleanable.dirty.ratio": 0.01}
+    entries = [ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in changes.items()]
+    admin = AdminClient({"bootstrap.servers": deployment.broker})
+    topics = [
+        ConfigResource("topic", deployment.prefix + t, incremental_configs=entries) for t in ("state", "usage")
+    ]
+    for altered in admin.incremental_alter_configs(topics).values():
+        altered.result()
+
+
+def _settled_tables(faults):
+    """The workers' usage tables, once the journal has stopped growing."""
+    faults.wait_until_ready()
+    faults.wait_until_caught_up(["workload-submitted", "workload-finished", SIDE_TOPIC])
+    before = None
+    while before != (before := faults.wait_until_caught_up(["journal"])):
+        time.sleep(2.5)  # the longest that an idle worker lets its views lag
+
+    def table(pool):
+        answers = (worker.get(f"/pools/{pool}/usage") for worker in faults.running)
+        return next((body for status, body in answers if status == 200), None)
+
+    return [usage for pool in POOLS for usage in eventually(lambda pool=pool: table(pool))]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="allotter-chaos-"))
+    print(f"Logs are in {folder}, which is kept if the run fails.")
+    run(
+        folder,
+        plan(options.faults, options.seed),
+        options.events,
+        options.seed,
+        lambda line: print(line, flush=True),
+    )
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
