@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import yaml
+
+from agents.settings_sources import load_settings
+from pipeline.formats import load_config
+from topics.versions import RELEASE
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+def read(name):
+    return yaml.safe_load((DEPLOY / name).read_text())
+
+
+def test_compose_gives_valid_settings_and_publishes_only_on_loopback():
+    services = read("compose.yaml")["services"]
+    worker, traffic = (load_settings(environ=services[name]["environment"]) for name in ("worker", "traffic"))
+    assert worker.broker == traffic.broker
+    assert f"://{worker.broker}," in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    (job,) = read("prometheus/prometheus.yaml")["scrape_configs"]
+    assert job["authorization"]["credentials"] == worker.api_token.reveal()
+    assert {port.split(":")[0] for each in services.values() for port in each.get("ports", ())} == {"127.0.0.1"}
+
+
+def test_kubernetes_gives_valid_settings_and_configuration(tmp_path):
+    (tmp_path / "api-token").write_text("token\n")
+    (container,) = read("kubernetes/deployment.yaml")["spec"]["template"]["spec"]["containers"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    kustomization = read("kubernetes/kustomization.yaml")
+    for name in kustomization["configMapGenerator"][0]["files"]:
+        text = (DEPLOY / "kubernetes" / name).read_text()
+        (tmp_path / name).write_text(text.replace(mounts["secrets"], str(tmp_path)))
+    environ = {
+        each["name"]: each.get("value", "").replace(mounts["settings"], str(tmp_path))
+        for each in container["env"]
+    }
+    settings = load_settings(environ=environ)
+    assert settings.http == f"0.0.0.0:{container['ports'][0]['containerPort']}"
+    assert settings.api_token.reveal() == "token"
+    assert load_config(settings.config).warnings == []
+    assert kustomization["images"][0]["newTag"] == RELEASE
