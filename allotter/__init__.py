@@ -7,9 +7,21 @@ from topics.versions import RELEASE as __version__  # noqa: F401
 
 if TYPE_CHECKING:
     from agents.client import Client as Client
+    from allotter.offline import Replay as Replay
+    from allotter.offline import Scheduler as Scheduler
+    from allotter.offline import load_config as load_config
+    from allotter.offline import replay as replay
+    from pipeline.core.scheduler import Outcome as Outcome
     from pipeline.importers.options import ImportOptions as ImportOptions
     from pipeline.importers.report import ImportReport as ImportReport
     from pipeline.importers.run import import_trace as import_trace
+    from pipeline.replay.summary import Summary as Summary
+    from topics.config import Config as Config
+    from topics.config import Flavor as Flavor
+    from topics.config import FlavorQuota as FlavorQuota
+    from topics.config import Preemption as Preemption
+    from topics.config import Queue as Queue
+    from topics.config import Quota as Quota
     from topics.decisions import Admitted as Admitted
     from topics.decisions import Decision as Decision
     from topics.decisions import Drained as Drained
@@ -36,11 +48,14 @@ if TYPE_CHECKING:
     from topics.events import WorkloadFinished as WorkloadFinished
     from topics.events import WorkloadStarted as WorkloadStarted
     from topics.events import WorkloadSubmitted as WorkloadSubmitted
+    from topics.reasons import Reason as Reason
     from topics.selectors import Requirement as Requirement
     from topics.selectors import Taint as Taint
     from topics.selectors import Toleration as Toleration
     from topics.views import ActiveTask as ActiveTask
     from topics.views import RunningTasks as RunningTasks
+    from topics.views import Usage as Usage
+    from topics.views import WorkloadStatus as WorkloadStatus
 
 # A public name is listed twice: above for type checkers, and here under its module.
 _NAMES = {
@@ -54,7 +69,12 @@ _NAMES = {
     "PodSet ReportedTask Running RunningTask TasksReported WorkloadChanged "
     "WorkloadFinished WorkloadStarted WorkloadSubmitted",
     "topics.selectors": "Requirement Taint Toleration",
-    "topics.views": "ActiveTask RunningTasks",
+    "topics.views": "ActiveTask RunningTasks Usage WorkloadStatus",
+    "allotter.offline": "Replay Scheduler load_config replay",
+    "pipeline.core.scheduler": "Outcome",
+    "pipeline.replay.summary": "Summary",
+    "topics.config": "Config Flavor FlavorQuota Preemption Queue Quota",
+    "topics.reasons": "Reason",
     "topics.errors": "InputError",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from allotter.cli.check import check
+from allotter.cli.demo import demo
+from allotter.cli.diff import diff
 from allotter.cli.export import export
 from allotter.cli.imports import import_
 from allotter.cli.publish import publish
@@ -27,7 +29,9 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_allotter)
     # One line for each command, in the order of --help.
+    app.command()(demo)
     app.command()(replay)
+    app.command()(diff)
     app.command("import")(import_)
     app.command()(check)
     app.command()(worker)

@@ -1,5 +1,6 @@
 """The arguments that offline commands share, and opening what they name."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,9 @@ ConfigFile = Annotated[
 MappingFile = Annotated[
     Path | None, typer.Option("--mapping", metavar="FILE", help="Translate foreign events with this mapping.")
 ]
+ReportFile = Annotated[
+    str | None, typer.Option("--report", metavar="FILE", help="Write a self-contained HTML report.")
+]
 Sort = Annotated[
     bool, typer.Option("--sort", help="Sort the events by time first, which holds them in memory.")
 ]
@@ -51,3 +55,21 @@ def read_config(path: Path) -> "Config":
     for warning in loaded.warnings:
         say(f"warning: {warning}")
     return loaded.config
+
+
+def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | Path | None]) -> None:
+    """No output may overwrite an input or another output."""
+    taken = [Path(path).resolve() for path in inputs if path and path != "-"]
+    for output in filter(None, outputs):
+        path = Path(output).resolve()
+        if path in taken and not path.is_char_device():
+            raise typer.BadParameter(f"{output} is named twice; give each output a file of its own")
+        taken.append(path)
+
+
+def title_of(log: "Log") -> str:
+    return ", ".join(Path(name).name for name in log.names)
+
+
+def policy_name(config: str | Path | None) -> str:
+    return str(config) if config else "the log's own configuration"

@@ -19,10 +19,10 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def console(*, stderr: bool = False) -> "Console":
+def console(*, stderr: bool = False, soft_wrap: bool = False) -> "Console":
     """For tables. Strings are not read as markup; style them with `rich.text.Text`."""
     from rich.console import Console
 
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else _UNWRAPPED
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width, soft_wrap=soft_wrap)

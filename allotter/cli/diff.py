@@ -1,0 +1,119 @@
+"""`allotter diff`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Final
+
+import typer
+
+from allotter.cli.inputs import (
+    Logs,
+    MappingFile,
+    ReportFile,
+    Sort,
+    check_outputs,
+    open_log,
+    policy_name,
+    read_config,
+    title_of,
+)
+from allotter.cli.terminal import console, printable
+
+if TYPE_CHECKING:
+    from pipeline.diff.comparison import Diff
+    from pipeline.replay.engine import Replay
+    from pipeline.replay.problems import Problems
+
+_RECORDED: Final = "recorded"
+_NAMED: Final = 5
+
+
+def diff(
+    logs: Logs,
+    config: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A",
+            help="The policy to start from: a file, or `recorded` for the starts that the log records. "
+            "Left out, it is the log's own configuration.",
+        ),
+    ] = None,
+    against: Annotated[str | None, typer.Option(metavar="B", help="The policy to try, given likewise.")] = None,
+    report: ReportFile = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    mapping: MappingFile = None,
+    sort: Sort = False,
+) -> None:
+    """Show what a change of policy does to the same traffic."""
+    import msgspec
+
+    from allotter.cli.progress import tracked
+    from pipeline.diff.comparison import Comparison
+    from pipeline.diff.traffic import traffic
+    from pipeline.files import atomic_output
+    from pipeline.replay.cycles import cycles_by_time
+    from pipeline.replay.results import Results
+    from pipeline.report.history import History
+
+    policies = config, against
+    if policies in ((None, None), (_RECORDED, _RECORDED)):
+        raise typer.BadParameter("give two policies to compare, as --config A --against B")
+    check_outputs([report, "-"], [*logs, *policies, mapping])
+    labels = ["the recorded starts" if policy == _RECORDED else policy_name(policy) for policy in policies]
+    log = open_log(logs, mapping, sort)
+    sides = [Results(replay, History) for replay in _replays(policies, log.problems)]
+    with atomic_output(report) if report else nullcontext() as report_file:
+        with tracked(log, cycles_by_time(traffic(log)) if log.exported else log.cycles()) as cycles:
+            result = Comparison(*sides).run(cycles)
+        for label, side in zip(labels, sides, strict=True):
+            for advice in side.advice():
+                log.problems.warn(f"under {label}, {advice}")
+        if report_file:
+            from pipeline.report.page import Page, Run
+
+            runs = [
+                Run(label, side, policy != _RECORDED)
+                for label, side, policy in zip(labels, sides, policies, strict=True)
+            ]
+            report_file.write(Page(title_of(log), runs, result).render())
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(result)).decode())
+    else:
+        _show(result, labels)
+    if log.problems.bad_lines:
+        raise typer.Exit(1)
+
+
+def _replays(policies: tuple[str | None, ...], problems: "Problems") -> "list[Replay]":
+    from pipeline.diff.recorded import RecordedReplay
+    from pipeline.replay.engine import Replay
+
+    configs = [read_config(Path(policy)) if policy and policy != _RECORDED else None for policy in policies]
+    return [
+        RecordedReplay(problems, other) if policy == _RECORDED else Replay(problems, config)
+        for policy, config, other in zip(policies, configs, reversed(configs), strict=True)
+    ]
+
+
+def _show(result: "Diff", labels: list[str]) -> None:
+    from rich.table import Table
+
+    from allotter.cli.tables import show_heading, show_table, styled
+    from pipeline.report import changes
+    from pipeline.report.words import counted
+
+    screen = console()
+    screen.print(printable(f"A: {labels[0]}\nB: {labels[1]}"))
+    pools = changes.compared_pools(result)
+    for pool in pools:
+        show_heading(screen, f"Pool {pool}", changes.verdict(result, pool))
+        overall = Table.grid(padding=(0, 2))
+        for name, cell in changes.overall_changes(result.before.pools[pool], result.after.pools[pool]):
+            overall.add_row(printable(name), styled(cell))
+        screen.print("", overall)
+        for table in changes.queue_changes(result, pool):
+            show_table(screen, table)
+    if more := len(result.after.pools) - len(pools):
+        screen.print(f"\nNot shown: {counted(more, 'pool')} with less work.", style="dim")
+    for table in changes.ranking_tables(result, _NAMED):
+        show_table(screen, table)

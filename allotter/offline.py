@@ -1,0 +1,154 @@
+"""Scheduling from Python with no broker: replay a log, or drive a scheduler by hand."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import msgspec
+
+from pipeline import formats
+from pipeline.core import scheduler, status
+from pipeline.core.quota.validation import validate
+from pipeline.core.scheduler import Outcome
+from pipeline.replay import engine
+from pipeline.replay.cycles import Entry, cycles_by_time, never_backwards
+from pipeline.replay.log import Log
+from pipeline.replay.pools import Step
+from pipeline.replay.problems import Problems
+from pipeline.replay.results import Results
+from pipeline.replay.summary import Summary
+from pipeline.replay.tally import PoolTally
+from topics.codec import convert_event
+from topics.config import Config
+from topics.decisions import Decision
+from topics.errors import InputError
+from topics.events import DEFAULT_POOL, ConfigChanged, Event
+from topics.times import Timestamp, parse_time
+from topics.views import Usage, WorkloadStatus
+
+EventLike: TypeAlias = Event | Mapping[str, Any]
+FileName: TypeAlias = str | os.PathLike[str]
+
+
+def load_config(path: FileName) -> Config:
+    """Read a native, Kueue or YARN configuration. What it cannot honour is raised as a UserWarning."""
+    loaded = formats.load_config(Path(path))
+    for warning in loaded.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return loaded.config
+
+
+class Replay(Iterator[Decision]):
+    """The decisions of a replay, made as they are asked for. `replay` makes one."""
+
+    def __init__(self, results: Results[PoolTally], steps: Iterator[Step]) -> None:
+        self._results = results
+        self._decisions = self._follow(steps)
+
+    def __next__(self) -> Decision:
+        return next(self._decisions)
+
+    def summary(self) -> Summary:
+        """Run whatever is left, and sum up the whole replay."""
+        for _ in self:
+            pass
+        return self._results.summary()
+
+    def _follow(self, steps: Iterator[Step]) -> Iterator[Decision]:
+        for step in steps:
+            self._results.observe(step)
+            yield from step.outcome.decisions
+        for advice in self._results.advice():
+            self._results.replay.problems.warn(advice)
+
+
+def replay(
+    log: FileName | Iterable[EventLike],
+    config: Config | None = None,
+    *,
+    on_bad_line: Callable[[str], object] | None = None,
+) -> Replay:
+    """Replay a file, or events in time order. A bad line raises InputError unless `on_bad_line` takes it."""
+    problems = _PythonProblems(on_bad_line)
+    config = None if config is None else _checked_config(config)
+    if isinstance(log, str | os.PathLike):
+        file = Log([Path(log)], problems)
+        cycles, is_exported = file.cycles(), file.exported
+    else:
+        cycles, is_exported = cycles_by_time(never_backwards(_entries(log, problems), problems)), False
+    run = engine.Replay(problems, config, exported=is_exported)
+    return Replay(Results(run, PoolTally), run.run(cycles))
+
+
+class Scheduler:
+    """One pool's scheduler. The caller is its clock and its executor, so `duration` ends nothing."""
+
+    def __init__(self, config: Config | None = None, *, pool: str = DEFAULT_POOL) -> None:
+        first = _checked(ConfigChanged(pool=pool, config=Config()))
+        self._core = scheduler.Scheduler(first.pool, None if config is None else _checked_config(config))
+
+    def cycle(self, time: Timestamp, events: Iterable[EventLike] = ()) -> Outcome:
+        """Run the timers that are due, apply the events and schedule. If one is invalid, nothing happens."""
+        checked = [_checked(event) for event in events]
+        for event in checked:
+            if event.pool not in (DEFAULT_POOL, self._core.pool):
+                raise InputError(f"pool: this scheduler is for {self._core.pool}, not {event.pool}")
+        return self._core.cycle(parse_time(time), checked)
+
+    def next_timer(self) -> float | None:
+        """When to call `cycle` next if no event comes, in seconds since 1970."""
+        due = self._core.next_timer()
+        return None if due is None else due / 1000
+
+    def workload(self, name: str) -> WorkloadStatus | None:
+        """Where it stands, and why if it waits."""
+        return status.workload(self._core, name)
+
+    def usage(self) -> list[Usage]:
+        """Of each queue, user and node."""
+        return list(status.usage(self._core))
+
+
+class _PythonProblems(Problems):
+    def __init__(self, on_bad_line: Callable[[str], object] | None) -> None:
+        super().__init__(on_bad_line or _refuse)
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)
+
+    def note(self, message: str) -> None:
+        """Notes only restate what the caller asked for."""
+
+
+def _refuse(message: str) -> None:
+    raise InputError(message)
+
+
+def _entries(events: Iterable[EventLike], problems: Problems) -> Iterator[Entry]:
+    time = 0
+    for number, given in enumerate(events, 1):
+        try:
+            event = _checked(given)
+            time = time if event.time is None else parse_time(event.time)
+        except InputError as error:
+            problems.bad_line("<events>", number, str(error))
+        else:
+            yield Entry(time, event, "<events>", number)
+
+
+def _checked(event: EventLike) -> Event:
+    """A struct's constructor checks neither types nor bounds, so it is built again as if it had been read."""
+    try:
+        return convert_event(msgspec.to_builtins(dict(event) if isinstance(event, Mapping) else event))
+    except (TypeError, RecursionError) as error:
+        raise InputError(str(error)) from None
+
+
+def _checked_config(config: Config) -> Config:
+    event = _checked({"type": "config-changed", "config": config})
+    assert isinstance(event, ConfigChanged)
+    if faults := validate(event.config):
+        raise InputError("\n".join(map(str, faults)))
+    return event.config

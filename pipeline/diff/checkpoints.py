@@ -1,0 +1,83 @@
+"""A checkpoint as the events that would lead a new scheduler to the same place."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from pipeline.core.matching.rows import CONTAINER, ContainerRow
+from pipeline.core.scheduler import Scheduler
+from topics.events import (
+    ConfigChanged,
+    ContainerAllocated,
+    Event,
+    NodeChanged,
+    Running,
+    RunningTask,
+)
+from topics.quantities import to_numbers
+from topics.times import format_time
+
+
+def events_to_rebuild(scheduler: Scheduler, rows: Mapping[str, bytes]) -> Iterator[Event]:
+    """What runs is adopted. What waits arrives now, in its old order."""
+    yield ConfigChanged(pool=scheduler.pool, config=scheduler.config)
+    yield from _nodes(scheduler)
+    yield from _containers(scheduler.pool, rows)
+    yield from _workloads(scheduler)
+
+
+def _nodes(scheduler: Scheduler) -> Iterator[Event]:
+    for node in scheduler.state.cluster.nodes.values():
+        if node.known:
+            yield NodeChanged(
+                pool=scheduler.pool,
+                node=node.name,
+                allocatable=dict(to_numbers(node.allocatable)),
+                labels=node.own_labels,
+                taints=node.taints,
+                rack=node.rack,
+                unhealthy_devices=node.unhealthy,
+                state=node.state,
+                deadline=None if node.deadline is None else format_time(node.deadline),
+            )
+
+
+def _containers(pool: str, rows: Mapping[str, bytes]) -> Iterator[Event]:
+    for key in sorted(rows):
+        if (
+            key.startswith(CONTAINER)
+            and (row := msgspec.json.decode(rows[key], type=ContainerRow)).size is not None
+        ):
+            yield ContainerAllocated(
+                pool=pool,
+                container=key.removeprefix(CONTAINER),
+                node=row.node,
+                resources=dict(to_numbers(row.size)),
+                priority=row.priority,
+                owner=row.owner or None,
+            )
+
+
+def _workloads(scheduler: Scheduler) -> Iterator[Event]:
+    for workload in scheduler.state.workloads.values():
+        running = None
+        if workload.run is not None:
+            tasks = tuple(
+                RunningTask(
+                    task=task.name(), node=task.node.name, devices=task.devices, container=task.container
+                )
+                for task in workload.run.tasks.values()
+                if task.node is not None
+            )
+            if tasks or workload.run.placement != "containers":
+                running = Running(since=format_time(workload.run.started), tasks=tasks)
+        yield replace(
+            workload.submission,
+            pool=scheduler.pool,
+            queue=workload.queue.name,
+            priority=workload.priority,
+            estimate=None if workload.estimate is None else workload.estimate / 1000,
+            held=workload.held,
+            running=running,
+        )

@@ -1,0 +1,72 @@
+"""What another scheduler did: a paused pool that adopts each workload at its `recorded_start`."""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from math import inf
+
+from msgspec.structs import replace
+
+from pipeline.replay.cycles import Cycle, Entry
+from pipeline.replay.engine import Replay
+from pipeline.replay.pools import Step
+from pipeline.replay.problems import Problems
+from topics.config import Config
+from topics.errors import InputError
+from topics.events import ConfigChanged, Running, WorkloadSubmitted
+from topics.times import parse_time
+
+
+class RecordedReplay(Replay):
+    """The configuration only supplies the queues and the guarantees that use is shown against."""
+
+    def __init__(self, problems: Problems, config: Config | None = None) -> None:
+        super().__init__(problems, config and _passive(config))
+        self.recorded = self.unrecorded = 0
+        self._starts: list[tuple[int, int, Entry]] = []
+
+    def feed(self, cycle: Cycle) -> Iterator[Step]:
+        yield from self._start_recorded(cycle.time)
+        entries = [self._as_recorded(entry) for entry in cycle.entries]
+        if cycle.pool not in self.pools:
+            entries.insert(0, Entry(cycle.time, ConfigChanged(config=_passive(Config())), "", 0))
+        yield from super().feed(Cycle(cycle.pool, cycle.time, entries))
+
+    def finish(self, until: int | None = None) -> Iterator[Step]:
+        if not self.recorded:
+            raise InputError(
+                "no submission in the log has a `recorded_start`, so there is nothing to compare with"
+            )
+        if self.unrecorded:
+            self.problems.note(
+                f"{self.unrecorded:,} submissions have no `recorded_start`, and count as never started."
+            )
+        yield from self._start_recorded(inf if until is None else until + 1)
+        yield from super().finish(until)
+
+    def _start_recorded(self, before: float) -> Iterator[Step]:
+        while self._starts and self._starts[0][0] < before:
+            time, _, entry = heappop(self._starts)
+            yield from super().feed(Cycle(entry.event.pool, time, [entry]))
+
+    def _as_recorded(self, entry: Entry) -> Entry:
+        event = entry.event
+        if type(event) is ConfigChanged:
+            return replace(entry, event=replace(event, config=_passive(event.config)))
+        if type(event) is not WorkloadSubmitted:
+            return entry
+        if event.running is not None:
+            self.recorded += 1
+            return replace(entry, event=replace(event, running=Running(since=event.running.since)))
+        if event.recorded_start is None:
+            self.unrecorded += 1
+            return entry
+        self.recorded += 1
+        started = replace(entry, event=replace(event, running=Running(since=event.recorded_start)))
+        if (time := parse_time(event.recorded_start)) <= entry.time:
+            return started
+        heappush(self._starts, (time, self.recorded, started))
+        return entry
+
+
+def _passive(config: Config) -> Config:
+    return replace(config, paused=True, placement="none")

@@ -1,0 +1,140 @@
+"""Turning an exported journal into traffic: what was asked for, apart from what the live policy did."""
+
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from pipeline.core.scheduler import Scheduler
+from pipeline.diff.checkpoints import events_to_rebuild
+from pipeline.replay.cycles import Entry
+from pipeline.replay.endings import start_time
+from pipeline.replay.engine import Replay
+from pipeline.replay.log import Log
+from pipeline.replay.pools import Step
+from topics.decisions import Admitted, Finished, Matched, Preempted, Revoked
+from topics.events import Event, TasksReported, WorkloadFinished, WorkloadStarted, WorkloadSubmitted
+from topics.times import format_time, parse_time
+
+
+def traffic(log: Log) -> list[Entry]:
+    """The events of an export as an ordinary log, in time order, each with its `time` set.
+
+    A duration is known only when its run ends, so the whole result is held in memory.
+    """
+    pools: dict[str, _PoolTraffic] = {}
+    replay = Replay(log.problems, exported=True)
+    for cycle in log.cycles():
+        if cycle.pool not in pools:
+            pools[cycle.pool] = _PoolTraffic(log.names[0])
+            if cycle.rows:
+                pools[cycle.pool].start_from(cycle.pool, cycle.rows)
+        for step in replay.feed(cycle):
+            pools[cycle.pool].observe(step, cycle.entries if step.events else [])
+    if endless := sum(pool.close() for pool in pools.values()):
+        log.problems.note(f"{endless:,} workloads had not finished and have no `duration`, so they never end.")
+    return sorted((entry for pool in pools.values() for entry in pool.entries), key=attrgetter("time"))
+
+
+@dataclass(slots=True)
+class _Life:
+    submission: WorkloadSubmitted
+    """The copy in the traffic, which is filled in as more is known."""
+    started: int | None = None
+    reports: list[Entry] = field(default_factory=list)
+    """Its starts and finishes, which matter only if no duration can stand for them."""
+    tasks: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Under containers, the attempt and start of each running task."""
+    task_times: list[int] = field(default_factory=list)
+
+    def end_tasks(self, finish: WorkloadFinished, now: int) -> None:
+        for task in list(self.tasks) if finish.tasks is None else finish.tasks:
+            if task in self.tasks and (finish.tasks is not None or finish.attempt == self.tasks[task][0]):
+                self.task_times.append(now - self.tasks.pop(task)[1])
+
+    def run_time(self, now: int) -> int | None:
+        """Under containers a duration applies to each task, so their mean keeps the amount of work."""
+        if times := self.task_times + [now - start for _, start in self.tasks.values()]:
+            return sum(times) // len(times)
+        return None if self.started is None else now - self.started
+
+
+class _PoolTraffic:
+    def __init__(self, source: str) -> None:
+        self.entries: list[Entry] = []
+        self._source = source
+        self._lives: dict[str, _Life] = {}
+
+    def start_from(self, pool: str, rows: dict[str, bytes]) -> None:
+        scheduler = Scheduler.restore(pool, rows)
+        for event in events_to_rebuild(scheduler, rows):
+            kept = self._keep(Entry(scheduler.now, event, self._source, 1))
+            if type(kept) is WorkloadSubmitted:
+                since = kept.running.since if kept.running else None
+                self._lives[kept.workload] = _Life(kept, None if since is None else parse_time(since))
+
+    def observe(self, step: Step, entries: list[Entry]) -> None:
+        refused = {remark.index for remark in step.outcome.refused}
+        ignored = {remark.index for remark in step.outcome.ignored}
+        for index, entry in enumerate(entries):
+            if index not in refused:
+                self._take_event(step, entry, index in ignored)
+        by_task = step.pool.scheduler.config.placement == "containers"
+        for decision in step.outcome.decisions:
+            life = self._lives.get(getattr(decision, "workload", ""))
+            if life is None:
+                continue
+            if type(decision) is Admitted and not by_task:
+                life.started = _start_of(decision, step)
+            elif type(decision) is Matched and by_task:
+                life.tasks[decision.task] = decision.attempt, _start_of(decision, step)
+                life.started = life.tasks[decision.task][1] if life.started is None else life.started
+            elif type(decision) is Preempted:
+                self._lives[decision.workload] = _Life(life.submission)
+            elif type(decision) is Revoked and decision.reasons[0].code != "ended":
+                life.tasks.pop(decision.task, None)
+            elif type(decision) is Finished:
+                self._settle(self._lives.pop(decision.workload), step.time)
+
+    def close(self) -> int:
+        """Returns how many workloads have nothing to end them."""
+        for life in self._lives.values():
+            self._settle(life, None)
+        return sum(life.submission.duration is None for life in self._lives.values())
+
+    def _take_event(self, step: Step, entry: Entry, is_ignored: bool) -> None:
+        event = entry.event
+        if isinstance(event, WorkloadFinished | WorkloadStarted):
+            life = self._lives.get(event.workload)
+            if life is None:
+                if type(event) is WorkloadFinished and event.attempt is None:
+                    self._keep(entry)  # a cancellation that overtook its submission still voids it
+            elif isinstance(event, WorkloadStarted):
+                life.reports.append(replace(entry, event=replace(event, attempt=None)))
+            elif not is_ignored and not event.retry:
+                life.end_tasks(event, step.time)
+                if event.attempt is None:
+                    life.reports.append(entry)
+        elif type(event) is not TasksReported:  # it speaks of live decisions
+            kept = self._keep(entry)
+            if type(kept) is WorkloadSubmitted and step.pool.submissions.get(kept.workload) is event:
+                self._lives[kept.workload] = _Life(kept)
+
+    def _settle(self, life: _Life, finished: int | None) -> None:
+        submission = life.submission
+        if life.started is not None and submission.recorded_start is None:
+            submission.recorded_start = format_time(life.started)
+        if finished is not None and (millis := life.run_time(finished)) is not None:
+            submission.duration = millis / 1000
+        else:
+            for entry in life.reports:
+                self._keep(entry)
+
+    def _keep(self, entry: Entry) -> Event:
+        event = replace(entry.event, time=format_time(entry.time))
+        self.entries.append(replace(entry, event=event))
+        return event
+
+
+def _start_of(decision: Admitted | Matched, step: Step) -> int:
+    return start_time(decision, step.pool.submissions.get(decision.workload), step.time)

@@ -1,0 +1,70 @@
+"""What happened to one workload, kept only while it waits or runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from pipeline.core import resources
+from pipeline.core.resources import Resources
+from topics.events import WorkloadSubmitted
+from topics.quantities import parse_amounts
+from topics.reasons import Reason
+
+AWAITING_CONTAINER: Final = Reason(
+    code="awaiting-containers", message="it has quota, and no container was free that it may use"
+)
+_LASTING_CODES: Final = frozenset(
+    (
+        "exceeds-quota",
+        "resource-not-covered",
+        "flavor-taint",
+        "flavor-mismatch",
+        "no-matching-node",
+        "queue-removed",
+    )
+)
+
+
+@dataclass(slots=True)
+class Spell:
+    """All the time for which one kind of reason held a workload back, and the first reason of that kind."""
+
+    reason: Reason
+    millis: int = 0
+
+
+@dataclass(slots=True)
+class Job:
+    name: str
+    queue: str
+    submitted: int
+    submission: WorkloadSubmitted | None
+    """None for one that came from a checkpoint."""
+    waited: int = 0
+    """Before its first start and after each preemption."""
+    started: int | None = None
+    """When its latest run began."""
+    reasons: Sequence[Reason] = ()
+    """Why it waits, while it does."""
+    waiting_since: int = 0
+    spells: dict[str, Spell] = field(default_factory=dict)
+
+    def requests(self) -> Resources:
+        total: Resources = {}
+        for _, tasks in self.submission.named_pod_sets() if self.submission else ():
+            resources.add(total, parse_amounts(tasks.requests), tasks.count)
+        return total
+
+
+def is_lasting(reason: Reason) -> bool:
+    """No amount of other work ending would lift it."""
+    if reason.code in ("queue-limit", "user-limit"):
+        return (reason.requested or 0) > (reason.limit or 0)
+    return reason.code in _LASTING_CODES
+
+
+def main_reason(reasons: Sequence[Reason]) -> Reason:
+    """With several flavors, what it waits for is one that it could have."""
+    if len(reasons) == 1:
+        return reasons[0]
+    return min(reasons, key=lambda reason: (is_lasting(reason), reason.code.startswith("flavor-")))

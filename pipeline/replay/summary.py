@@ -1,0 +1,188 @@
+"""What a replay came to. Amounts are cores, bytes or devices, and durations are seconds."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Final
+
+from msgspec import Struct
+
+from pipeline.core import status
+from pipeline.replay.jobs import AWAITING_CONTAINER, Job, is_lasting
+from pipeline.replay.measures import Histogram, Meter, Meters
+from pipeline.replay.tally import PoolTally, QueueTally
+from topics.quantities import Number, is_device, to_number
+from topics.reasons import Reason
+from topics.times import format_time
+from topics.versions import FORMAT
+
+_DIGITS: Final = 4
+
+
+class Waits(Struct, kw_only=True):
+    """Of the workloads that started: the time before the first start and after each preemption."""
+
+    count: int
+    mean: float
+    p50: float
+    p95: float
+    max: float
+
+
+class Use(Struct, kw_only=True):
+    """Of one resource. All but `peak` are means over time."""
+
+    guaranteed: Number
+    """For a pool, what its ready nodes have or, without any, its quota."""
+    mean: Number
+    peak: Number
+    borrowed: Number
+    utilisation: float | None
+    """`mean` over `guaranteed`."""
+    guarantee_met: float | None
+    """Of what a queue wanted within its guarantee, the part that it had."""
+
+
+class QueueSummary(Struct, kw_only=True):
+    workloads: int
+    finished: int
+    waiting: int
+    preemptions: int
+    borrowing_starts: int
+    starts_by_flavor: dict[str, int]
+    waits: Waits
+    waited_for: dict[str, float]
+    """Summed over workloads, by reason code."""
+    slowdown: float | None
+    """The mean of time to finish over run time, where a run counts as at least 10 seconds."""
+    use: dict[str, Use]
+
+
+class Stuck(Struct, kw_only=True):
+    workload: str
+    queue: str
+    reasons: tuple[Reason, ...]
+
+
+class PoolSummary(Struct, kw_only=True):
+    start: str
+    """Its first decision."""
+    end: str
+    seconds: float
+    resource: str | None
+    """The one to look at first: a device if any is used, and otherwise the busiest."""
+    total: QueueSummary
+    queues: dict[str, QueueSummary]
+    fairness: float | None
+    """Jain's index of the queues' slowdowns, which is 1 when they are all equal."""
+    matches_by_locality: dict[str, int]
+    rejected: dict[str, int]
+    never_start: list[Stuck]
+
+
+class Summary(Struct, kw_only=True):
+    format: int = FORMAT
+    events: int
+    decisions: int
+    bad_lines: int
+    ignored: dict[str, int]
+    """Events that changed nothing, by cause."""
+    pools: dict[str, PoolSummary]
+
+
+def summarize_pool(tally: PoolTally, *, ran_out: bool) -> PoolSummary:
+    """`ran_out` says that no ending or timer was left, as is so unless the log is an export."""
+    span = tally.end - tally.start
+    waiting = Counter(job.queue for job in tally.jobs.values() if job.reasons)
+    queues = {name: _queue(tally.queues[name], waiting[name], span) for name in sorted(tally.queues)}
+    total = _queue(_together(tally.queues.values(), tally.meters), waiting.total(), span)
+    for resource, use in total.use.items():
+        parts = [queue.meters[resource] for queue in tally.queues.values() if resource in queue.meters]
+        use.borrowed = _mean(resource, sum(meter.borrowed_time for meter in parts), 0, span)
+        use.guarantee_met = _guarantee_met(parts)
+    slowdowns = [queue.slowdown for queue in queues.values() if queue.slowdown]
+    return PoolSummary(
+        start=format_time(tally.start),
+        end=format_time(tally.end),
+        seconds=span / 1000,
+        resource=max(total.use, key=lambda name: _interest(name, total.use[name]), default=None),
+        total=total,
+        queues=queues,
+        fairness=_ratio(sum(slowdowns) ** 2, len(slowdowns) * sum(each**2 for each in slowdowns)),
+        matches_by_locality=dict(tally.localities.most_common()),
+        rejected=dict(tally.rejected.most_common()),
+        never_start=_never_start(tally, ran_out),
+    )
+
+
+def _interest(resource: str, use: Use) -> tuple[bool, bool, float, bool]:
+    return use.peak > 0, is_device(resource), use.utilisation or 0, resource == "cpu"
+
+
+def _together(queues: Iterable[QueueTally], meters: Meters) -> QueueTally:
+    total = QueueTally(meters)
+    for queue in queues:
+        total.absorb(queue)
+    return total
+
+
+def _queue(queue: QueueTally, waiting: int, span: int) -> QueueSummary:
+    return QueueSummary(
+        workloads=queue.workloads,
+        finished=queue.finished,
+        waiting=waiting,
+        preemptions=queue.preemptions,
+        borrowing_starts=queue.borrowing_starts,
+        starts_by_flavor=dict(sorted(queue.flavors.items())),
+        waits=_waits(queue.waits),
+        waited_for={code: millis / 1000 for code, millis in queue.waited_for.most_common()},
+        slowdown=_ratio(queue.slowdown, queue.completed_runs),
+        use={resource: _use(resource, queue.meters[resource], span) for resource in sorted(queue.meters)},
+    )
+
+
+def _waits(waits: Histogram) -> Waits:
+    p50, p95, longest = (waits.quantile(share) / 1000 for share in (0.5, 0.95, 1))
+    return Waits(
+        count=waits.count, mean=round(waits.total / (waits.count or 1)) / 1000, p50=p50, p95=p95, max=longest
+    )
+
+
+def _use(resource: str, meter: Meter, span: int) -> Use:
+    guaranteed, mean = (
+        _mean(resource, meter.guaranteed_time, meter.guaranteed, span),
+        _mean(resource, meter.used_time, meter.used, span),
+    )
+    return Use(
+        guaranteed=guaranteed,
+        mean=mean,
+        peak=to_number(resource, meter.peak),
+        borrowed=_mean(resource, meter.borrowed_time, max(0, meter.used - meter.guaranteed), span),
+        utilisation=_ratio(mean, guaranteed),
+        guarantee_met=_guarantee_met([meter]),
+    )
+
+
+def _mean(resource: str, level_time: int, level: int, span: int) -> Number:
+    """A replay of one instant has only its level."""
+    return to_number(resource, round(level_time / span) if span else level)
+
+
+def _guarantee_met(meters: list[Meter]) -> float | None:
+    had = sum(meter.used_time - meter.borrowed_time for meter in meters)
+    return _ratio(had, had + sum(meter.owed_time for meter in meters))
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return round(part / whole, _DIGITS) if whole else None
+
+
+def _never_start(tally: PoolTally, ran_out: bool) -> list[Stuck]:
+    """Those whose reasons are lasting, and all that wait in a pool where nothing runs or is due."""
+    is_idle = ran_out and not any(meter.used for meter in tally.meters.values())
+    waiting = (_stuck(tally, job) for job in tally.jobs.values() if job.reasons)
+    return [each for each in waiting if is_idle or all(map(is_lasting, each.reasons))]
+
+
+def _stuck(tally: PoolTally, job: Job) -> Stuck:
+    now = status.workload(tally.pool.scheduler, job.name)
+    return Stuck(workload=job.name, queue=job.queue, reasons=(now and now.reasons) or (AWAITING_CONTAINER,))

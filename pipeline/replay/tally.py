@@ -1,0 +1,232 @@
+"""Counting waits and use as a replay goes. Use is read from the scheduler's ledger, not counted again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Final, TypeAlias
+
+from pipeline.core import status
+from pipeline.core.quota.resolution import follows_cluster
+from pipeline.core.resources import Resources, add
+from pipeline.replay.jobs import AWAITING_CONTAINER, Job, Spell, main_reason
+from pipeline.replay.measures import Histogram, Meter, Meters
+from pipeline.replay.pools import PoolReplay, Step
+from topics.config import Config
+from topics.decisions import Admitted, Finished, Matched, Pending, Preempted, Rejected
+from topics.events import NodeChanged, TasksReported, WorkloadFinished
+from topics.reasons import Reason
+
+Settled: TypeAlias = Callable[[str, Job], None]
+"""Called with its pool for each workload when it finishes, or else at the end."""
+
+_SHORTEST_RUN: Final = 10_000  # the usual bound on slowdown, so that tiny jobs do not swamp the mean
+_MOST_UNKNOWN_QUEUES: Final = 100
+
+
+@dataclass(slots=True)
+class QueueTally:
+    meters: Meters = field(default_factory=Meters)
+    waits: Histogram = field(default_factory=Histogram)
+    waited_for: Counter[str] = field(default_factory=Counter)
+    """Milliseconds, by reason code."""
+    flavors: Counter[str] = field(default_factory=Counter)
+    workloads: int = 0
+    finished: int = 0
+    preemptions: int = 0
+    borrowing_starts: int = 0
+    slowdown: float = 0
+    """Summed over `completed_runs`."""
+    completed_runs: int = 0
+
+    def absorb(self, other: "QueueTally") -> None:
+        """Add all but the meters, whose peaks do not add up."""
+        self.waits.absorb(other.waits)
+        self.waited_for.update(other.waited_for)
+        self.flavors.update(other.flavors)
+        self.workloads += other.workloads
+        self.finished += other.finished
+        self.preemptions += other.preemptions
+        self.borrowing_starts += other.borrowing_starts
+        self.slowdown += other.slowdown
+        self.completed_runs += other.completed_runs
+
+
+class PoolTally:
+    def __init__(self, pool: PoolReplay, now: int, settled: Settled | None) -> None:
+        self.pool = pool
+        self.start = self.end = now
+        self.jobs: dict[str, Job] = {}
+        self.queues: defaultdict[str, QueueTally] = defaultdict(QueueTally)
+        self.meters = Meters()
+        """The whole pool's, where `guaranteed` is what its nodes have or, without any, its quota."""
+        self.waiting = Meters()
+        """How many workloads wait, by reason code."""
+        self.localities: Counter[str] = Counter()
+        self.rejected: Counter[str] = Counter()
+        self.unknown_queues: set[str] = set()
+        self._settled = settled
+        self._config: Config | None = None
+        self._quotas_follow_nodes = False
+        self._quota: Resources = {}
+
+    def observe(self, step: Step) -> None:
+        now = self.end = step.time
+        touched = self._read_events(step)
+        jobs = self.jobs
+        for decision in step.outcome.decisions:
+            if type(decision) is Admitted:
+                self._admit(self._job(decision, now), decision, now)
+                touched.add(decision.queue)
+            elif type(decision) is Finished:
+                self._finish(self._job(decision, now), decision, now)
+                touched.add(decision.queue)
+            elif type(decision) is Pending:
+                self._wait(self._job(decision, now), decision.reasons, now)
+            elif type(decision) is Matched:
+                if decision.locality:
+                    self.localities[decision.locality] += 1
+                if (job := jobs.get(decision.workload)) and job.reasons:
+                    self._wait(job, (), now)
+                    job.started = now
+            elif type(decision) is Preempted:
+                self._wait(self._job(decision, now), decision.reasons, now)
+                self.queues[decision.queue].preemptions += 1
+                touched.add(decision.queue)
+            elif type(decision) is Rejected:
+                self._reject(decision)
+        self._read_use(touched, now)
+
+    def close(self) -> None:
+        """Bring every figure up to the end. What still waits keeps its reasons."""
+        for job in self.jobs.values():
+            self._wait(job, job.reasons, self.end)
+            self._settle(job)
+        for meters in (self.meters, self.waiting, *(queue.meters for queue in self.queues.values())):
+            for meter in meters.values():
+                meter.accrue(self.end)
+
+    def _read_events(self, step: Step) -> set[str]:
+        """The queues whose use may have changed with no decision to say so."""
+        touched: set[str] = set()
+        nodes_changed = False
+        for event in step.events:
+            if type(event) is WorkloadFinished:
+                if job := self.jobs.get(event.workload):
+                    touched.add(job.queue)
+            elif type(event) is NodeChanged:
+                nodes_changed = True
+            elif type(event) is TasksReported:
+                touched.update(self.queues)
+        config = self.pool.scheduler.config
+        if config is not self._config:
+            self._config, self._quotas_follow_nodes = config, follows_cluster(config)
+            touched.update(self._read_quotas(config, step.time))
+        elif nodes_changed and self._quotas_follow_nodes:
+            self._read_quotas(config, step.time)
+        elif nodes_changed:
+            self._read_capacity(step.time)
+        return touched
+
+    def _read_quotas(self, config: Config, now: int) -> list[str]:
+        parents = {queue.parent for queue in config.queues.values()}
+        leaves = [name for name in config.queues if name not in parents]
+        self._quota = {}
+        for name in {**dict.fromkeys(self.queues), **config.queues}:
+            guaranteed = status.guaranteed(self.pool.scheduler, name) if name in config.queues else {}
+            if name in config.queues and config.queues[name].parent is None:
+                add(self._quota, guaranteed)
+            if name not in parents:
+                _guarantee(self.queues[name].meters, guaranteed, now)
+        self._read_capacity(now)
+        return leaves
+
+    def _read_capacity(self, now: int) -> None:
+        _guarantee(self.meters, self._quota | self.pool.scheduler.state.capacity.total, now)
+
+    def _read_use(self, queues: Iterable[str], now: int) -> None:
+        changed: list[Meter] = []
+        for name in queues:
+            held, meters = status.held(self.pool.scheduler, name), self.queues[name].meters
+            if not held.keys() <= meters.keys():
+                for resource in held:
+                    meters.at(resource, now)
+            for resource, meter in meters.items():
+                if change := held.get(resource, 0) - meter.used:
+                    total = self.meters.at(resource, now)
+                    meter.accrue(now).used += change
+                    total.used += change
+                    changed += (meter, total)
+        for meter in changed:  # only now, since the pool's total is too high half way through
+            if meter.used > meter.peak:
+                meter.peak = meter.used
+
+    def _job(self, decision: Admitted | Pending | Preempted | Finished, now: int) -> Job:
+        name = decision.workload
+        job = self.jobs.get(name)
+        if job is None:
+            job = self.jobs[name] = Job(name, decision.queue, now, self.pool.submissions.get(name))
+        elif job.queue != decision.queue:
+            reasons = job.reasons
+            self._wait(job, (), now)
+            job.queue = decision.queue
+            self._wait(job, reasons, now)
+        return job
+
+    def _admit(self, job: Job, decision: Admitted, now: int) -> None:
+        if self.pool.scheduler.config.placement == "containers":
+            self._wait(job, (AWAITING_CONTAINER,), now)
+        else:
+            if job.reasons:
+                self._wait(job, (), now)
+            job.started = now
+        queue = self.queues[job.queue]
+        queue.borrowing_starts += decision.borrowing
+        for flavor in {flavor for pod_set in decision.pod_sets for flavor in pod_set.flavors.values()}:
+            queue.flavors[flavor] += 1
+
+    def _wait(self, job: Job, reasons: Sequence[Reason], now: int) -> None:
+        """From now it waits for these reasons, or with none, no longer."""
+        queue = self.queues[job.queue]
+        if job.reasons:
+            reason = main_reason(job.reasons)
+            self.waiting.at(reason.code, now).used -= 1
+            if elapsed := now - job.waiting_since:
+                job.waited += elapsed
+                job.spells.setdefault(reason.code, Spell(reason)).millis += elapsed
+                queue.waited_for[reason.code] += elapsed
+        if reasons:
+            self.waiting.at(main_reason(reasons).code, now).used += 1
+        if sign := bool(reasons) - bool(job.reasons):
+            for resource, amount in job.requests().items():
+                queue.meters.at(resource, now).waiting += sign * amount
+        job.reasons, job.waiting_since = reasons, now
+
+    def _finish(self, job: Job, decision: Finished, now: int) -> None:
+        if job.reasons:
+            self._wait(job, (), now)
+        queue = self.queues[job.queue]
+        queue.finished += 1
+        if decision.ran is not None and job.started is not None:
+            queue.slowdown += max(1, (now - job.submitted) / max(now - job.started, _SHORTEST_RUN))
+            queue.completed_runs += 1
+        self._settle(job)
+        del self.jobs[job.name]
+
+    def _settle(self, job: Job) -> None:
+        queue = self.queues[job.queue]
+        queue.workloads += 1
+        if job.started is not None:
+            queue.waits.add(job.waited)
+        if self._settled:
+            self._settled(self.pool.scheduler.pool, job)
+
+    def _reject(self, decision: Rejected) -> None:
+        code = decision.reasons[0].code
+        self.rejected[code] += 1
+        if code == "unknown-queue" and len(self.unknown_queues) < _MOST_UNKNOWN_QUEUES:
+            self.unknown_queues.add(decision.queue)
+
+
+def _guarantee(meters: Meters, amounts: Resources, now: int) -> None:
+    for resource in [*meters, *amounts]:
+        meters.at(resource, now).guaranteed = amounts.get(resource, 0)

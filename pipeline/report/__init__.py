@@ -1,0 +1,1 @@
+"""A replay as people read it: tables for the terminal, and one HTML page."""

@@ -1,0 +1,143 @@
+"""A comparison as tables of text."""
+
+from collections.abc import Callable
+from typing import Final
+
+from pipeline.diff.comparison import Change, Diff, Shifts
+from pipeline.replay.summary import PoolSummary, QueueSummary
+from pipeline.report.tables import Cell, Table, cells, left_out, main_pools, main_queues
+from pipeline.report.words import NOTHING, amount, counted, duration, percent
+
+_LESS, _NEITHER, _MORE = -1, 0, 1  # which way is better
+_NEVER: Final = "never"
+
+
+def change(before: float | None, after: float | None, show: Callable[[float], str], better: int) -> Cell:
+    old, new = (NOTHING if value is None else show(value) for value in (before, after))
+    if old == new:
+        return Cell(old)
+    if before is None or after is None or not better:
+        return Cell(f"{old} → {new}")
+    return Cell(f"{old} → {new}", "better" if (after - before) * better > 0 else "worse")
+
+
+def compared_pools(diff: Diff) -> list[str]:
+    return [name for name in main_pools(diff.after) if name in diff.before.pools]
+
+
+def verdict(diff: Diff, pool: str) -> str:
+    shifts = diff.shifts.get(pool, {}).values()
+    kinds = {
+        "sooner": "wait less",
+        "later": "wait longer",
+        "same": "wait the same",
+        "now_start": "start only under B",
+        "no_longer_start": "start only under A",
+    }
+    sums = {words: sum(getattr(each, kind) for each in shifts) for kind, words in kinds.items()}
+    parts = ", ".join(f"{count:,} {words}" for words, count in sums.items() if count)
+    return f"From A to B, of {counted(sum(sums.values()), 'workload')}: {parts or 'nothing changes'}"
+
+
+def overall_changes(before: PoolSummary, after: PoolSummary) -> list[tuple[str, Cell]]:
+    old, new = before.total, after.total
+    resource = after.resource or ""
+    return [
+        ("mean wait", _wait(old, new, "mean")),
+        ("p95 wait", _wait(old, new, "p95")),
+        (f"{resource} utilisation".strip(), _use(old, new, resource, "utilisation", percent, _MORE)),
+        ("time to run it all", change(before.seconds, after.seconds, duration, _LESS)),
+        ("fairness", change(before.fairness, after.fairness, "{:.2f}".format, _MORE)),
+        ("preemptions", _count(old.preemptions, new.preemptions)),
+        ("left waiting", _count(old.waiting, new.waiting)),
+        ("rejected", _count(sum(before.rejected.values()), sum(after.rejected.values()))),
+    ]
+
+
+def queue_changes(diff: Diff, pool: str) -> list[Table]:
+    before, after = diff.before.pools[pool], diff.after.pools[pool]
+    resource = after.resource or ""
+    waits, uses, fairness = [], [], []
+    for name in sorted({*main_queues(before), *main_queues(after)}):
+        old, new = before.queues.get(name), after.queues.get(name)
+        shifts = diff.shifts.get(pool, {}).get(name, Shifts())
+        gained, lost = shifts.sooner + shifts.now_start, shifts.later + shifts.no_longer_start
+        waits.append(
+            [
+                Cell(name),
+                *(_wait(old, new, each) for each in ("mean", "p95", "max")),
+                *cells(f"{gained:,}", f"{lost:,}"),
+            ]
+        )
+        uses.append(
+            [
+                Cell(name),
+                *(
+                    _use(old, new, resource, each, lambda number: amount(resource, number), _NEITHER)
+                    for each in ("guaranteed", "mean", "peak")
+                ),
+                _use(old, new, resource, "utilisation", percent, _NEITHER),
+            ]
+        )
+        fairness.append(
+            [
+                Cell(name),
+                change(old.slowdown if old else None, new.slowdown if new else None, "{:,.1f}".format, _LESS),
+                _use(old, new, resource, "guarantee_met", percent, _MORE),
+                _count(old.preemptions if old else None, new.preemptions if new else None),
+                _count(old.waiting if old else None, new.waiting if new else None),
+            ]
+        )
+    return [
+        Table(
+            "Waits", ["queue", "mean", "p95", "max", "gain", "lose"], waits, range(1, 6), note=left_out(after)
+        ),
+        Table(f"Use of {resource}", ["queue", "quota", "mean", "peak", "utilisation"], uses, range(1, 5)),
+        Table("Fairness", ["queue", "slowdown", "quota met", "evicted", "left waiting"], fairness, range(1, 5)),
+    ]
+
+
+def ranking_tables(diff: Diff, most: int) -> list[Table]:
+    has_pools = len(diff.after.pools) > 1
+    tables = [
+        _ranking("Workloads that gain most", diff.winners[:most], "better", has_pools),
+        _ranking("Workloads that lose most", diff.losers[:most], "worse", has_pools),
+        _ranking("Users who gain most", diff.winning_users[:most], "better", has_pools),
+        _ranking("Users who lose most", diff.losing_users[:most], "worse", has_pools),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _ranking(title: str, changes: list[Change], tone: str, has_pools: bool) -> Table:
+    rows = []
+    for each in changes:
+        old, new = (_NEVER if wait is None else duration(wait) for wait in (each.before, each.after))
+        names = [each.pool] * has_pools + [each.name] + ([each.queue] if each.queue else [])
+        rows.append([*cells(*names), Cell(f"{old} → {new}", tone)])
+    is_users = not any(each.queue for each in changes)
+    columns = ["pool"] * has_pools + (["user", "mean wait"] if is_users else ["workload", "queue", "wait"])
+    return Table(title, columns, rows, range(len(columns) - 1, len(columns)))
+
+
+def _count(before: int | None, after: int | None) -> Cell:
+    return change(before, after, "{:,}".format, _LESS)
+
+
+def _wait(before: QueueSummary | None, after: QueueSummary | None, figure: str) -> Cell:
+    old, new = (getattr(each.waits, figure) if each and each.waits.count else None for each in (before, after))
+    return change(old, new, duration, _LESS)
+
+
+def _use(
+    before: QueueSummary | None,
+    after: QueueSummary | None,
+    resource: str,
+    figure: str,
+    show: Callable[[float], str],
+    better: int,
+) -> Cell:
+    old, new = (
+        getattr(each.use[resource], figure) if each and resource in each.use else None
+        for each in (before, after)
+    )
+    return change(old, new, show, better)

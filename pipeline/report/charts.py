@@ -1,0 +1,152 @@
+"""The data of each chart. `report.js` draws them."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from pipeline.replay.measures import Meter, Meters
+from pipeline.replay.summary import PoolSummary
+from pipeline.report.fragmentation import KINDS
+from pipeline.report.history import History, Level
+from pipeline.report.tables import main_queues
+from topics.quantities import WHOLE, is_bytes
+
+_BLUE, _AMBER, _GREY, _INK = "#2f6fde", "#f0a01e", "#8b95a5", "#1b2433"
+_REASON_COLOURS: Final = (
+    _BLUE,
+    _AMBER,
+    "#14a085",
+    "#d6455d",
+    "#8457d6",
+    "#4cb8e6",
+    "#a9743a",
+    "#e57fc0",
+    _GREY,
+)
+_FRAGMENT_COLOURS: Final = (_BLUE, "#d6455d", _AMBER, "#dde2ea")
+_WAIT_BANDS: Final = (
+    ("no wait", 0, "#dde2ea"),
+    ("to 1 min", 60, "#b5d0f7"),
+    ("to 10 min", 600, "#6ea2ee"),
+    ("to 1 h", 3600, _BLUE),
+    ("to 6 h", 6 * 3600, _AMBER),
+    ("to 1 day", 86_400, "#e0672a"),
+    ("longer", float("inf"), "#b3243f"),
+)
+_GIB: Final = 2**30
+
+
+class Series(Struct, omit_defaults=True):
+    label: str
+    colour: str
+    values: list[float]
+    style: Literal["area", "line", "dashes"] = "area"
+    times: list[int] | None = None
+    """On a timeline, the edges of the intervals that the values are means of."""
+
+
+class Chart(Struct, omit_defaults=True):
+    kind: Literal["timeline", "bars"]
+    unit: str
+    series: list[Series]
+    categories: list[str] = []
+    span: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """One pool under one policy."""
+
+    label: str
+    history: History
+    summary: PoolSummary
+    has_reasons: bool = True
+
+
+def usage(sides: Sequence[Side], queue: str | None, resource: str) -> Chart:
+    """The last side in full, and the one before it as a line. No queue means the whole pool."""
+    size = _GIB if is_bytes(resource) else WHOLE
+    history = sides[-1].history
+    used, guaranteed = (
+        _levels(history, queue, resource, level, size) for level in ("used_time", "guaranteed_time")
+    )
+    times = history.times()
+    within = [min(use, limit) for use, limit in zip(used, guaranteed, strict=True)] if any(guaranteed) else used
+    series = [Series("in use", _BLUE, within, times=times)]
+    if queue is not None:
+        borrowed = [round(use - own, 2) for use, own in zip(used, within, strict=True)]
+        series.append(Series("borrowed", _AMBER, borrowed, times=times))
+    else:
+        series[0].values = used
+    if any(guaranteed):
+        series.append(Series("capacity" if queue is None else "guarantee", _INK, guaranteed, "dashes", times))
+    for other in sides[:-1]:
+        earlier = _levels(other.history, queue, resource, "used_time", size)
+        series.append(Series("in use under A", "#d6455d", earlier, "line", other.history.times()))
+    return Chart("timeline", "GiB" if is_bytes(resource) else resource, series, span=_span(sides))
+
+
+def wait_distribution(side: Side) -> Chart:
+    queues = [name for name in main_queues(side.summary) if side.history.queues[name].waits.count]
+    limits = [seconds * 1000 for _, seconds, _ in _WAIT_BANDS]
+    series = [Series(label, colour, [0.0] * len(queues)) for label, _, colour in _WAIT_BANDS]
+    for row, name in enumerate(queues):
+        waits = side.history.queues[name].waits
+        for value, count in waits.buckets():
+            series[bisect_left(limits, value)].values[row] += 100 * count / waits.count
+    return Chart("bars", "%", [each for each in series if any(each.values)], queues)
+
+
+def reason_colours(sides: Sequence[Side]) -> dict[str, str]:
+    codes = dict.fromkeys(code for side in sides if side.has_reasons for code in side.summary.total.waited_for)
+    return {code: _REASON_COLOURS[min(rank, len(_REASON_COLOURS) - 1)] for rank, code in enumerate(codes)}
+
+
+def waiting_over_time(side: Side, sides: Sequence[Side]) -> Chart:
+    colours = {
+        code: colour for code, colour in reason_colours(sides).items() if code in side.summary.total.waited_for
+    }
+    return Chart(
+        "timeline", "workloads", _stack(side.history, side.history.waiting, colours, 1), span=_span(sides)
+    )
+
+
+def waiting_by_queue(side: Side, sides: Sequence[Side]) -> Chart:
+    queues = {name: side.summary.queues[name].waited_for for name in main_queues(side.summary)}
+    queues = {name: waited for name, waited in queues.items() if waited}
+    unit, size = ("hours", 3600) if sum(side.summary.total.waited_for.values()) > 7200 else ("seconds", 1)
+    series = [
+        Series(code, colour, [waited.get(code, 0) / size for waited in queues.values()])
+        for code, colour in reason_colours(sides).items()
+    ]
+    return Chart("bars", unit, [each for each in series if any(each.values)], list(queues))
+
+
+def fragmentation(side: Side, sides: Sequence[Side]) -> Chart:
+    colours = dict(zip(KINDS, _FRAGMENT_COLOURS, strict=True))
+    series = _stack(side.history, side.history.fragmentation.meters, colours, WHOLE)
+    return Chart("timeline", "GPUs", series, span=_span(sides))
+
+
+def _stack(history: History, meters: Meters, colours: dict[str, str], size: int) -> list[Series]:
+    return [
+        Series(name, colour, _scaled(history.means(meters[name]), size), times=history.times())
+        for name, colour in colours.items()
+        if name in meters
+    ]
+
+
+def _levels(history: History, queue: str | None, resource: str, level: Level, size: int) -> list[float]:
+    meters = history.meters if queue is None else history.queues[queue].meters
+    return _scaled(history.means(meters.get(resource) or Meter(history.start), level), size)
+
+
+def _scaled(means: list[float], size: int) -> list[float]:
+    return [round(mean / size, 2) for mean in means]
+
+
+def _span(sides: Sequence[Side]) -> tuple[int, int]:
+    return min(side.history.start for side in sides), max(side.history.end for side in sides)

@@ -1,0 +1,70 @@
+"""How the free GPUs are broken up, followed node by node as nodes change."""
+
+from collections import defaultdict
+from typing import Final
+
+from pipeline.core import status
+from pipeline.core.scheduler import Scheduler
+from pipeline.replay.measures import Meters
+from pipeline.replay.pools import Step
+from topics.decisions import Finished, Matched, Preempted, Revoked
+from topics.events import NodeChanged, WorkloadFinished
+from topics.quantities import WHOLE
+from topics.times import to_millis
+from topics.views import NodeStatus
+
+KINDS: Final = ("in use", "free parts of shared GPUs", "free on partly used nodes", "free on empty nodes")
+_NONE: Final = (0,) * len(KINDS)
+
+
+class Fragmentation:
+    def __init__(self, scheduler: Scheduler, now: int) -> None:
+        self.meters = Meters()
+        """Thousandths of a GPU, by kind."""
+        self._scheduler = scheduler
+        self._splits: dict[str, tuple[int, ...]] = {}
+        self._nodes_of: defaultdict[str, set[str]] = defaultdict(set)
+        self._stopping: dict[str, int] = {}  # nodes where room comes free with no decision, and by when
+        for node in status.nodes(scheduler):
+            self._update(node.node, node, now)
+        for task in status.running_tasks(scheduler).tasks:
+            self._nodes_of[task.workload].add(task.node)
+
+    def observe(self, step: Step) -> None:
+        if self._scheduler.config.placement != "nodes":
+            return
+        touched = set(self._stopping)
+        self._stopping = {node: until for node, until in self._stopping.items() if until > step.time}
+        for event in step.events:
+            if type(event) is NodeChanged:
+                touched.add(event.node)
+            elif type(event) is WorkloadFinished:
+                touched.update(self._nodes_of.get(event.workload, ()))
+        for decision in step.outcome.decisions:
+            if type(decision) is Matched:
+                touched.add(decision.node)
+                self._nodes_of[decision.workload].add(decision.node)
+            elif type(decision) is Revoked:
+                self._stopping[decision.node] = step.time + to_millis(self._scheduler.config.stop_timeout)
+                touched.add(decision.node)
+            elif type(decision) is Finished or type(decision) is Preempted:
+                touched.update(self._nodes_of.pop(decision.workload, ()))
+        for name in touched:
+            self._update(name, status.node(self._scheduler, name), step.time)
+
+    def _update(self, name: str, node: NodeStatus | None, now: int) -> None:
+        old, new = self._splits.get(name, _NONE), _split(node) if node else _NONE
+        if new != old:
+            self._splits[name] = new
+            for kind, before, after in zip(KINDS, old, new, strict=True):
+                self.meters.at(kind, now).used += after - before
+
+
+def _split(node: NodeStatus) -> tuple[int, ...]:
+    """A node that takes no tasks has nothing free."""
+    used = sum(round(node.used.get(resource, 0) * WHOLE) for resource in node.devices)
+    if node.state != "ready":
+        return used, 0, 0, 0
+    free = [round(part * WHOLE) for parts in node.devices.values() for part in parts]
+    whole = free.count(WHOLE) * WHOLE
+    return (used, sum(free) - whole, whole, 0) if used else (0, sum(free) - whole, 0, whole)

@@ -1,0 +1,80 @@
+"""What the page needs beyond a summary: levels over time, GPU fragmentation and the longest waits."""
+
+from array import array
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Final, Literal, TypeAlias
+
+from pipeline.replay.jobs import Job
+from pipeline.replay.measures import Largest, Meter
+from pipeline.replay.pools import PoolReplay, Step
+from pipeline.replay.tally import PoolTally, Settled
+from pipeline.report.fragmentation import Fragmentation
+
+Level: TypeAlias = Literal["used_time", "guaranteed_time"]
+
+_LEVELS: Final[tuple[Level, ...]] = ("used_time", "guaranteed_time")
+_MOST_INTERVALS: Final = 400
+_LONGEST: Final = 15
+
+
+class History(PoolTally):
+    """Reads every meter at even intervals, which double in length whenever there are too many."""
+
+    def __init__(self, pool: PoolReplay, now: int, settled: Settled | None) -> None:
+        super().__init__(pool, now, settled)
+        self.interval = 15  # milliseconds
+        self.fragmentation = Fragmentation(pool.scheduler, now)
+        self.longest: Largest[Job] = Largest(_LONGEST)
+        self._count = 1
+        self._readings: dict[tuple[Meter, Level], array[float]] = {}
+
+    def observe(self, step: Step) -> None:
+        if step.time > self.start + self._count * self.interval:
+            self._read_meters_before(step.time)
+        super().observe(step)
+        self.fragmentation.observe(step)
+
+    def times(self) -> list[int]:
+        """The edges of the intervals. The last interval may be short."""
+        return [*range(self.start, self.start + self._count * self.interval, self.interval), self.end]
+
+    def means(self, meter: Meter, level: Level = "used_time") -> list[float]:
+        """For each interval, in held units."""
+        if self.end == self.start:
+            return [getattr(meter, level.removesuffix("_time"))]
+        readings = [
+            *self._readings.get((meter, level), [0] * self._count),
+            getattr(meter.accrue(self.end), level),
+        ]
+        spans = zip(pairwise(readings), pairwise(self.times()), strict=True)
+        return [(last - first) / (end - start) for (first, last), (start, end) in spans]
+
+    def _read_meters_before(self, now: int) -> None:
+        while now - self.start > _MOST_INTERVALS * self.interval:
+            self.interval *= 2
+            self._count = (self._count + 1) // 2
+            self._readings = {key: readings[::2] for key, readings in self._readings.items()}
+        times = range(self.start + self._count * self.interval, now, self.interval)
+        for meter in self._all_meters():
+            columns = [(level, self._column(meter, level)) for level in _LEVELS]
+            for time in times:
+                meter.accrue(time)
+                for level, column in columns:
+                    column.append(getattr(meter, level))
+        self._count += len(times)
+
+    def _column(self, meter: Meter, level: Level) -> "array[float]":
+        if (meter, level) not in self._readings:
+            self._readings[meter, level] = array("d", [0] * self._count)
+        return self._readings[meter, level]
+
+    def _all_meters(self) -> Iterator[Meter]:
+        queues = (queue.meters for queue in self.queues.values())
+        for meters in (self.meters, self.waiting, self.fragmentation.meters, *queues):
+            yield from meters.values()
+
+    def _settle(self, job: Job) -> None:
+        super()._settle(job)
+        if job.waited and job.started is not None:
+            self.longest.offer(job.waited, job)

@@ -1,0 +1,105 @@
+"""One HTML page with everything in it: styles, scripts and data."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from importlib.resources import files
+from typing import Final
+
+import jinja2
+import msgspec
+
+from pipeline.diff.comparison import Diff
+from pipeline.replay.results import Results
+from pipeline.replay.summary import PoolSummary
+from pipeline.report import changes, charts, tables, words
+from pipeline.report.charts import Side
+from pipeline.report.history import History
+from pipeline.report.tables import Cell
+from topics.quantities import to_numbers
+from topics.times import format_time
+from topics.versions import RELEASE
+
+_MOST_RESOURCES: Final = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    label: str
+    results: Results[History]
+    has_reasons: bool = True
+    """Not so for recorded starts."""
+
+
+@dataclass(slots=True)
+class Page:
+    title: str
+    runs: Sequence[Run]
+    """One for a replay, and two for a comparison."""
+    diff: Diff | None = None
+    highlights: Sequence[tuple[str, str]] = field(default_factory=list)
+
+    def render(self) -> bytes:
+        folder = files("pipeline.report")
+        scripts = [
+            folder.joinpath(name).read_text("utf-8") for name in ("vendor/chart.umd.min.js", "report.js")
+        ]
+        environment = jinja2.Environment(
+            autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        environment.filters["json"] = lambda value: msgspec.json.encode(value).decode()
+        summary = self.runs[-1].results.summary()
+        names = changes.compared_pools(self.diff) if self.diff else tables.main_pools(summary)
+        html = environment.from_string(folder.joinpath("report.html").read_text("utf-8")).render(
+            page=self,
+            summary=summary,
+            pools={name: self._sides(name) for name in names},
+            style=folder.joinpath("report.css").read_text("utf-8"),
+            scripts=scripts,
+            script_hashes=[b64encode(sha256(script.encode()).digest()).decode() for script in scripts],
+            release=RELEASE,
+            key_figures=_key_figures,
+            main_resources=_main_resources,
+            to_numbers=to_numbers,
+            format_time=format_time,
+            changes=changes,
+            charts=charts,
+            tables=tables,
+            words=words,
+        )
+        return html.encode(errors="replace")
+
+    def _sides(self, pool: str) -> list[Side]:
+        labels = ("A", "B") if self.diff else ("",)
+        return [
+            Side(label, run.results.tallies[pool], run.results.summary().pools[pool], run.has_reasons)
+            for label, run in zip(labels, self.runs, strict=True)
+        ]
+
+
+def _key_figures(pool: PoolSummary) -> list[tuple[str, Cell]]:
+    total = pool.total
+    figures = [("workloads", f"{total.workloads:,}")]
+    if total.waits.count:
+        figures += [
+            ("mean wait", words.duration(total.waits.mean)),
+            ("p95 wait", words.duration(total.waits.p95)),
+        ]
+    if resource := pool.resource:
+        use = total.use[resource]
+        if use.utilisation is not None:
+            figures.append((f"{resource} utilisation", words.percent(use.utilisation)))
+        figures.append((f"peak {resource}", words.amount(resource, use.peak)))
+    counts = {
+        "started by borrowing": total.borrowing_starts,
+        "preemptions": total.preemptions,
+        "can never start": len(pool.never_start),
+    }
+    figures += [(name, f"{count:,}") for name, count in counts.items() if count]
+    return [(name, Cell(text)) for name, text in figures]
+
+
+def _main_resources(pool: PoolSummary) -> list[str]:
+    used = [name for name, use in pool.total.use.items() if use.peak]
+    return sorted(used, key=lambda name: name != pool.resource)[:_MOST_RESOURCES]

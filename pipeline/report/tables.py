@@ -1,0 +1,144 @@
+"""A summary as tables of text, which the terminal and the page both show."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final, TypeAlias
+
+from pipeline.core.quota.faults import some
+from pipeline.replay.summary import PoolSummary, QueueSummary, Summary, Use
+from pipeline.report.words import NOTHING, amount, because, counted, counts, duration, moment, percent
+
+MOST_POOLS: Final = 6
+MOST_QUEUES: Final = 30
+_MOST_CAUSES: Final = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    text: str
+    tone: str = ""
+    """`better` or `worse`, for a change."""
+
+
+@dataclass(slots=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[Cell]]
+    figures: range = range(0)
+    """The columns that are aligned right."""
+    has_total: bool = False
+    note: str = ""
+
+
+Column: TypeAlias = tuple[str, Callable[[QueueSummary], str]]
+
+
+def cells(*texts: str) -> list[Cell]:
+    return [Cell(text) for text in texts]
+
+
+def busiest(sizes: dict[str, int], most: int) -> list[str]:
+    """The names with the largest sizes, in their given order."""
+    kept = set(sorted(sizes, key=lambda name: -sizes[name])[:most])
+    return [name for name in sizes if name in kept]
+
+
+def main_pools(summary: Summary) -> list[str]:
+    return busiest({name: pool.total.workloads for name, pool in summary.pools.items()}, MOST_POOLS)
+
+
+def main_queues(pool: PoolSummary) -> list[str]:
+    return busiest(
+        {name: queue.workloads for name, queue in pool.queues.items() if queue.workloads}, MOST_QUEUES
+    )
+
+
+def left_out(pool: PoolSummary) -> str:
+    more = len(pool.queues) - len(main_queues(pool))
+    return f"Not listed: {counted(more, 'queue')} with less work or none." if more else ""
+
+
+def headline(pool: PoolSummary) -> str:
+    total = pool.total
+    states = {
+        "finished": total.finished,
+        "still running": total.workloads - total.finished - total.waiting,
+        "still waiting": total.waiting - len(pool.never_start),
+        "can never start": len(pool.never_start),
+        **{f"rejected ({code})": count for code, count in pool.rejected.items()},
+    }
+    outcome = counts({state: count for state, count in states.items() if count})
+    workloads = counted(total.workloads + sum(pool.rejected.values()), "workload")
+    return f"{workloads} in {duration(pool.seconds)} from {moment(pool.start)} UTC: {outcome}"
+
+
+def pool_tables(pool: PoolSummary) -> list[Table]:
+    return [table for table in (queue_table(pool), resource_table(pool), never_start_table(pool)) if table.rows]
+
+
+def queue_table(pool: PoolSummary) -> Table:
+    resource = pool.resource or ""
+
+    def of_wait(figure: str) -> Callable[[QueueSummary], str]:
+        return lambda queue: duration(getattr(queue.waits, figure)) if queue.waits.count else NOTHING
+
+    def of_use(show: Callable[[Use], str]) -> Callable[[QueueSummary], str]:
+        return lambda queue: show(queue.use[resource]) if resource in queue.use else NOTHING
+
+    columns: list[Column] = [("jobs", lambda queue: f"{queue.workloads:,}")]
+    if pool.total.waiting:
+        columns.append(("still waiting", lambda queue: f"{queue.waiting:,}"))
+    if pool.total.preemptions:
+        columns.append(("evicted", lambda queue: f"{queue.preemptions:,}"))
+    columns += [(f"{figure} wait", of_wait(figure)) for figure in ("mean", "p50", "p95", "max")]
+    if resource:
+        columns += [
+            ("quota", of_use(lambda use: amount(resource, use.guaranteed) if use.guaranteed else NOTHING)),
+            ("mean use", of_use(lambda use: amount(resource, use.mean))),
+            ("peak use", of_use(lambda use: amount(resource, use.peak))),
+            ("util.", of_use(lambda use: percent(use.utilisation))),
+        ]
+    queues = [(name, pool.queues[name]) for name in main_queues(pool)]
+    if has_total := len(queues) > 1:
+        queues.append(("all", pool.total))
+    return Table(
+        f"Waits, and use of {resource}" if resource else "Waits",
+        ["queue", *(name for name, _ in columns)],
+        [cells(name, *(show(queue) for _, show in columns)) for name, queue in queues],
+        range(1, len(columns) + 1),
+        has_total,
+        left_out(pool),
+    )
+
+
+def resource_table(pool: PoolSummary) -> Table:
+    rows = [
+        cells(
+            name,
+            amount(name, use.guaranteed) if use.guaranteed else NOTHING,
+            amount(name, use.mean),
+            amount(name, use.peak),
+            percent(use.utilisation),
+        )
+        for name, use in pool.total.use.items()
+        if use.peak
+    ]
+    columns = ["resource", "capacity", "mean use", "peak use", "util."]
+    return Table("The whole pool", columns, rows if len(rows) > 1 else [], range(1, len(columns)))
+
+
+def never_start_table(pool: PoolSummary) -> Table:
+    by_cause: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for stuck in pool.never_start:
+        by_cause[stuck.queue, because(stuck.reasons)].append(stuck.workload)
+    causes = sorted(by_cause.items(), key=lambda item: -len(item[1]))
+    more = sum(len(names) for _, names in causes[_MOST_CAUSES:])
+    return Table(
+        "Can never start",
+        ["queue", "jobs", "names", "why"],
+        [cells(queue, f"{len(names):,}", some(names, 4), why) for (queue, why), names in causes[:_MOST_CAUSES]],
+        range(1, 2),
+        note=f"And {more:,} more." if more else "",
+    )

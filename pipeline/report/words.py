@@ -1,0 +1,49 @@
+"""Figures in few characters."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from topics.quantities import Number, format_number, is_bytes
+from topics.reasons import Reason
+
+NOTHING: Final = "-"
+_UNITS: Final = (("d", 86_400, 2), ("h", 3600, 1.5), ("m", 60, 1.5))  # each from this many of it
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, size, least in _UNITS if seconds >= size * least), ("s", 1))
+    return f"{_short(seconds / size)}{unit}"
+
+
+def amount(resource: str, number: Number) -> str:
+    is_exact = is_bytes(resource) or number == int(number)
+    return format_number(resource, number) if is_exact else _short(number)
+
+
+def amounts(numbers: dict[str, Number]) -> str:
+    return ", ".join(f"{format_number(resource, number)} {resource}" for resource, number in numbers.items())
+
+
+def percent(ratio: float | None) -> str:
+    return NOTHING if ratio is None else f"{ratio:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def counts(by_name: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in by_name.items())
+
+
+def because(reasons: Iterable[Reason]) -> str:
+    return "; ".join(reason.message for reason in reasons)
+
+
+def moment(time: str) -> str:
+    """An output time to the minute."""
+    return time[:16].replace("T", " ")
+
+
+def _short(number: float) -> str:
+    return f"{number:,.0f}" if number >= 10 else f"{round(number, 1 if number >= 1 else 2):g}"

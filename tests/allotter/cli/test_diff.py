@@ -1,0 +1,109 @@
+import json
+
+import pytest
+
+from tests.pipeline.replay.logs import END, EXPORT, configure, cycle, finish, queue, quota_only, submit, write
+
+TRAFFIC = [
+    quota_only(2),
+    submit("first", 0, gpu=2, duration=100, user="ops", recorded_start=50),
+    submit("long", 1, gpu=2, duration=100, user="ops", recorded_start=1),
+    submit("urgent", 2, gpu=2, duration=10, user="ads", priority=1, recorded_start=300),
+    submit("wide", 3, gpu=3, duration=10),
+]
+
+
+@pytest.fixture
+def diff(cli, tmp_path):
+    def run(lines, *arguments, against=None):
+        if against:
+            write(tmp_path / "b.json", against["config"])
+            arguments += ("--against", "b.json")
+        return cli("diff", write(tmp_path / "log", *lines).name, *arguments)
+
+    return run
+
+
+def waits(changes):
+    return [(each["name"], each["before"], each["after"]) for each in changes]
+
+
+def test_winners_and_losers(diff):
+    preempting = quota_only(3, preemption={"within_queue": "lower-priority"})
+    result = json.loads(diff(TRAFFIC, "--json", against=preempting).out)
+    assert waits(result["winners"]) == [("wide", None, 209), ("urgent", 98, 0)]
+    assert waits(result["losers"]) == [("first", 0, 10), ("long", 109, 111)]
+    assert (waits(result["winning_users"]), waits(result["losing_users"])) == (
+        [("ads", 98, 0)],
+        [("ops", 54.5, 60.5)],
+    )
+    assert result["shifts"]["default"]["default"] == {
+        "sooner": 1,
+        "later": 2,
+        "same": 0,
+        "now_start": 1,
+        "no_longer_start": 0,
+    }
+    assert result["after"]["pools"]["default"]["total"]["preemptions"] == 1
+
+
+def test_the_text_gives_both_sides(diff):
+    result = diff(TRAFFIC, against=quota_only(9))
+    words = " ".join(result.out.split())
+    assert result.status == 0
+    assert "of 4 workloads: 2 wait less, 1 wait the same, 1 start only under B" in words
+    assert "wide default never → 0s" in words
+
+
+def test_the_same_policy_changes_nothing(diff):
+    result = json.loads(diff(TRAFFIC, "--json", against=quota_only(2)).out)
+    assert result["before"] == result["after"] and result["winners"] == result["losers"] == []
+
+
+def test_work_that_one_side_rejects_loses(diff):
+    result = diff(TRAFFIC, "--json", against=configure(placement="none", queues={"other": queue(9)}))
+    assert json.loads(result.out)["shifts"]["default"]["default"]["no_longer_start"] == 3
+    assert "warning: under b.json, 4 submissions were rejected" in result.err
+
+
+def test_one_side_can_be_the_recorded_starts(diff):
+    result = diff(TRAFFIC, "--config", "recorded", "--json")
+    figures = json.loads(result.out)
+    assert waits(figures["winners"]) == [("urgent", 298, 98), ("first", 50, 0)]
+    assert waits(figures["losers"]) == [("long", 0, 109)]
+    recorded = figures["before"]["pools"]["default"]
+    assert (recorded["total"]["use"]["gpu"]["peak"], recorded["seconds"]) == (
+        4,
+        310,
+    )  # past our quota, as it was
+    assert "1 submission" in result.err
+
+
+def test_a_log_without_recorded_starts_says_so(diff):
+    result = diff([quota_only(1), submit("a")], "--against", "recorded")
+    assert result.status == 1 and "`recorded_start`" in result.err
+
+
+def test_an_export_becomes_traffic(diff):
+    live = [
+        EXPORT,
+        cycle(0),
+        quota_only(1),
+        submit("a"),
+        submit("b"),
+        cycle(30),
+        finish("a", attempt=1),
+        cycle(50),
+        finish("b"),
+        END,
+    ]
+    result = json.loads(diff(live, "--config", "recorded", "--json", against=quota_only(2)).out)
+    assert waits(result["winners"]) == [("b", 30, 0)]
+    assert [result[side]["pools"]["default"]["seconds"] for side in ("before", "after")] == [50, 30]
+
+
+def test_a_line_that_both_sides_refuse_is_reported_once(diff):
+    changed = {"type": "workload-changed", "workload": "wide", "queue": "missing"}
+    result = diff([*TRAFFIC, changed, "nonsense"], against=quota_only(2))
+    assert result.status == 1
+    assert (result.err.count("log:6:"), result.err.count("log:7:")) == (1, 1)
