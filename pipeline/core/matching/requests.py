@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Final, Protocol
 
 from pipeline.core.resources import Resources
 from topics.decisions import Locality
 from topics.reasons import Reason
+
+SHARED: Final = ""
+"""The owner of requests and containers that name none. Such a container serves every owner."""
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +29,18 @@ class Request:
     signature: str | None
     accepts: Callable[[str], bool] | None
     """Whether it may run on a node, if it is particular. The answer changes only with `nodes_changed`."""
+
+
+@dataclass(slots=True)
+class Shortage:
+    """`count` waiting tasks that each want such a container."""
+
+    owner: str | None
+    size: Resources
+    priority: int
+    hosts: tuple[str, ...]
+    racks: tuple[str, ...]
+    count: int
 
 
 class Cluster(Protocol):

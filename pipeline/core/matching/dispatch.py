@@ -1,0 +1,132 @@
+"""Matching until nothing changes.
+
+Between cycles no idle container can take any request. So only pairs with something new on one side are
+tried, from whichever side is shorter. A request merely wakes a container: the container always chooses.
+"""
+
+from pipeline.core.matching.backlog import Entry, Tier
+from pipeline.core.matching.containers import Container, longest_idle_first
+from pipeline.core.matching.inventory import Inventory
+from pipeline.core.matching.owners import Owner
+from pipeline.core.matching.passes import choose_request, find_container, has_waited
+from pipeline.core.matching.preemption import Preemptor
+from pipeline.core.matching.rules import SCOPES
+from topics.decisions import Locality
+
+
+class Dispatcher:
+    __slots__ = ("_inventory", "_preemptor")
+
+    def __init__(self, inventory: Inventory, preemptor: Preemptor) -> None:
+        self._inventory = inventory
+        self._preemptor = preemptor
+
+    def match(self, now: int) -> None:
+        """An owner's own containers go before the shared ones."""
+        inventory = self._inventory
+        inventory.stirred = True
+        while inventory.stirred:
+            inventory.stirred = False
+            for owner in list(inventory.touched.values()):
+                if owner is not inventory.shared:
+                    self._serve(owner, now)
+            self._serve(inventory.shared, now)
+
+    def _serve(self, owner: Owner, now: int) -> None:
+        if not self._inventory.rules.reuse:
+            self._serve_once_each(owner)
+            return
+        while owner.stock.idle and self._sweep(owner, now):
+            pass
+
+    def _sweep(self, owner: Owner, now: int) -> bool:
+        """Make every pass. Stops, and returns true, as soon as a match changes what containers see."""
+        inventory, idle = self._inventory, owner.stock.idle
+        rules, tiers = inventory.rules, inventory.tops(owner)
+        if not tiers:
+            return False
+        containers, entries = self._worth_trying(owner, tiers)
+        for scope in SCOPES:
+            for container in containers:
+                if container.id not in idle or not has_waited(container, scope, owner, rules, now):
+                    continue
+                entry = choose_request(container, tiers, scope, rules)
+                if entry is not None and self._assign(entry, container, scope):
+                    return True
+            for _, tier, caller in entries:
+                while idle and caller.waiting:
+                    woken = find_container(caller, tier, scope, owner, inventory.hosts, rules, now)
+                    if woken is None:
+                        break
+                    entry = choose_request(woken, tiers, scope, rules)
+                    assert entry is not None
+                    if self._assign(entry, woken, scope):
+                        return True
+            if not idle:
+                break
+        return False
+
+    def _worth_trying(
+        self, owner: Owner, tiers: list[Tier]
+    ) -> tuple[list[Container], list[tuple[int, Tier, Entry]]]:
+        stock = owner.stock
+        if len(stock.woken) == len(stock.idle) == 1:
+            return list(stock.woken.values()), []
+        all_unseen = owner.rescan or len(stock.woken) > sum([len(tier.entries) for tier in tiers])
+        wholly, partly = [], []
+        for client in self._inventory.clients(owner):
+            if (top := client.backlog.top) is None:
+                continue
+            if all_unseen or client.seen != client.backlog.view():
+                wholly.append(top)
+            else:
+                partly.append(top)
+        unseen = sum([len(tier.entries) for tier in wholly]) + sum([len(tier.fresh) for tier in partly])
+        if len(stock.idle) <= unseen:
+            return longest_idle_first(stock.idle.values()), []
+        entries = {rank: (rank, tier, entry) for tier in wholly for rank, entry in tier.entries.items()}
+        for tier in partly:
+            entries.update({entry.rank: (entry.rank, tier, entry) for entry in tier.fresh if entry.waiting})
+        return [] if all_unseen else list(stock.woken.values()), sorted(entries.values())
+
+    def _serve_once_each(self, owner: Owner) -> None:
+        """With reuse off, a container takes a request of its own priority or none."""
+        idle = owner.stock.idle
+        for scope in SCOPES[1:]:
+            for container in longest_idle_first(idle.values()):
+                if not container.reused:
+                    entry = choose_request(
+                        container, self._own_tiers(owner, container), scope, self._inventory.rules
+                    )
+                    if entry is not None:
+                        self._assign(entry, container, scope)
+
+    def _own_tiers(self, owner: Owner, container: Container) -> list[Tier]:
+        """For a container without a priority, each client's most urgent tier that has work for it."""
+        backlogs = [client.backlog for client in self._inventory.clients(owner)]
+        if (priority := container.priority) is not None:
+            return [backlog.tiers[priority] for backlog in backlogs if priority in backlog.tiers]
+        tiers = []
+        for backlog in backlogs:
+            for tier in backlog.by_urgency():
+                if choose_request(container, [tier], "any", self._inventory.rules) is not None:
+                    tiers.append(tier)
+                    break
+        return tiers
+
+    def _assign(self, entry: Entry, container: Container, scope: Locality) -> bool:
+        """Returns whether the view of the request's owner changed."""
+        inventory, request = self._inventory, entry.request
+        locality: Locality = (
+            "container" if request.target == container.id else scope if entry.located else "any"
+        )
+        backlog = inventory.owners[entry.owner].backlog
+        view = backlog.view()
+        inventory.dequeue(entry)
+        attempt = inventory.cluster.match(request, container.id, container.host.name, locality)
+        inventory.start(container, request, attempt)
+        self._preemptor.started(container, request)
+        if backlog.view() == view:
+            return False
+        inventory.stirred |= entry.owner != container.owner
+        return True

@@ -1,0 +1,208 @@
+"""What the matcher knows, and the steps that change it. Each keeps every index true."""
+
+from pipeline.core.matching.backlog import Entry, Tier
+from pipeline.core.matching.containers import Container, Host, longest_idle_first
+from pipeline.core.matching.owners import Owner
+from pipeline.core.matching.requests import SHARED, Cluster, Request
+from pipeline.core.matching.rows import CONTAINER, HOME, RACK
+from pipeline.core.matching.rules import Rules
+from topics.reasons import reason
+
+
+class Inventory:
+    """Only owners in `touched` are looked at when a cycle ends."""
+
+    __slots__ = (
+        "changed",
+        "cluster",
+        "containers",
+        "hosts",
+        "nodes_in_use",
+        "owners",
+        "paused",
+        "rules",
+        "shared",
+        "shunned",
+        "stirred",
+        "touched",
+        "waiting",
+        "wanting",
+    )
+
+    def __init__(self, rules: Rules, cluster: Cluster) -> None:
+        self.rules = rules
+        self.cluster = cluster
+        self.paused = False
+        self.containers: dict[str, Container] = {}
+        self.waiting: dict[int, Entry] = {}
+        self.hosts: dict[str, Host] = {}
+        self.nodes_in_use = 0
+        self.shared = Owner(SHARED)
+        self.owners = {SHARED: self.shared}
+        self.wanting: dict[str, Owner] = {}  # the owners that have waiting requests
+        self.touched: dict[str, Owner] = {}
+        self.shunned: list[Container] = []  # found idle on a blacklisted node in this cycle
+        self.stirred = False  # an owner that was already served may have something new to match
+        self.changed: set[tuple[str, str | int]] | None = None  # rows, by prefix and name
+
+    def mark(self, prefix: str, name: str | int) -> None:
+        if self.changed is not None:
+            self.changed.add((prefix, name))
+
+    def touch(self, name: str) -> Owner:
+        owner = self.owners.get(name)
+        if owner is None:
+            owner = self.owners[name] = Owner(name)
+        self.touched[name] = owner
+        return owner
+
+    def clients(self, owner: Owner) -> list[Owner]:
+        """The owners with waiting requests that this one's containers may serve, in no particular order."""
+        if owner is self.shared:
+            return list(self.wanting.values())
+        return [] if owner.backlog.top is None else [owner]
+
+    def is_wanted(self, owner: Owner) -> bool:
+        return bool(self.wanting) if owner is self.shared else owner.backlog.top is not None
+
+    def tops(self, owner: Owner) -> list[Tier]:
+        return [top for client in self.clients(owner) if (top := client.backlog.top) is not None]
+
+    # Hosts
+
+    def host(self, name: str) -> Host:
+        host = self.hosts.get(name)
+        if host is None:
+            host = self.hosts[name] = Host(name, self.cluster.rack_of(name), self.cluster.refuses(name))
+        return host
+
+    def name_rack(self, host: Host, rack: str | None) -> None:
+        if rack is not None and rack != host.named_rack:
+            host.named_rack = rack
+            self.mark(RACK, host.name)
+            self.refresh(host)
+
+    def refresh(self, host: Host) -> None:
+        """Ask the cluster about a host again, and give whatever is listed under it another chance."""
+        rack = self.cluster.rack_of(host.name) or host.named_rack
+        host.refusal = self.cluster.refuses(host.name)
+        if rack != host.rack:
+            host.rack = rack
+            for rank in sorted(host.waiting):
+                entry = host.waiting[rank]
+                backlog = self.touch(entry.owner).backlog
+                backlog.remove(entry)
+                entry.locate([known for name in entry.hosts if (known := self.hosts[name].rack) is not None])
+                backlog.add(entry)
+        for _, container in sorted(host.containers.items()):
+            if container.kept and not container.usable():
+                self.set_kept(container, False)
+            elif not container.tasks:
+                self.rest(container, container.since)
+
+    def _forget_if_unused(self, host: Host) -> None:
+        if not host.containers and not host.waiting:
+            del self.hosts[host.name]
+            if host.named_rack is not None:
+                self.mark(RACK, host.name)
+
+    # Requests
+
+    def enqueue(self, entry: Entry) -> None:
+        racks = []
+        for name in entry.hosts:
+            host = self.host(name)
+            host.waiting[entry.rank] = entry
+            if host.rack is not None:
+                racks.append(host.rack)
+        entry.locate(racks)
+        owner = self.touch(entry.owner)
+        owner.backlog.add(entry)
+        self.wanting[owner.name] = owner
+        self.waiting[entry.rank] = entry
+        if entry.home is not None:
+            self.mark(HOME, entry.rank)
+
+    def dequeue(self, entry: Entry) -> None:
+        entry.waiting = False
+        del self.waiting[entry.rank]
+        owner = self.touch(entry.owner)
+        owner.backlog.remove(entry)
+        if owner.backlog.top is None:
+            del self.wanting[owner.name]
+        for name in entry.hosts:
+            host = self.hosts[name]
+            del host.waiting[entry.rank]
+            self._forget_if_unused(host)
+        if entry.home is not None:
+            self.mark(HOME, entry.rank)
+
+    # Containers
+
+    def hold(self, container: Container) -> None:
+        name = container.id
+        self.nodes_in_use += not container.host.containers
+        stock = self.touch(container.owner).stock
+        self.containers[name] = container.host.containers[name] = stock.held[name] = container
+        if container.kept:
+            stock.kept[name] = container
+        self.mark(CONTAINER, name)
+
+    def forget(self, container: Container) -> None:
+        name = container.id
+        stock = self.touch(container.owner).stock
+        self._end_idleness(container)
+        stock.kept.pop(name, None)
+        del self.containers[name], container.host.containers[name], stock.held[name]
+        self.nodes_in_use -= not container.host.containers
+        self._forget_if_unused(container.host)
+        self.mark(CONTAINER, name)
+
+    def release(self, container: Container, code: str) -> None:
+        self.forget(container)
+        name, node = container.id, container.host.name
+        self.cluster.release(name, node, reason(code, container=name, node=node))
+
+    def rest(self, container: Container, since: int) -> None:
+        """List a container as idle, afresh if it already was."""
+        stock = self.touch(container.owner).stock
+        stock.remove_idle(container)
+        container.since = since
+        stock.add_idle(container)
+        if container.host.refusal == "node-blacklisted":
+            self.shunned.append(container)
+        self.mark(CONTAINER, container.id)
+
+    def set_kept(self, container: Container, kept: bool) -> None:
+        container.kept = kept
+        members = self.touch(container.owner).stock.kept
+        if kept:
+            members[container.id] = container
+        else:
+            del members[container.id]
+        if not container.tasks:
+            self.rest(container, container.since)
+        self.mark(CONTAINER, container.id)
+
+    def is_awaited(self, container: Container) -> bool:
+        """Whether its idle neighbours may be leaving a request to this idle container."""
+        if len(container.host.idle) < 2 or container.id not in container.host.idle:
+            return False
+        return any(tier.targets(container.id) for tier in self.tops(self.owners[container.owner]))
+
+    def _end_idleness(self, container: Container) -> None:
+        if self.is_awaited(container):
+            self.stirred = True
+            for neighbour in longest_idle_first(container.host.idle.values()):
+                self.touch(neighbour.owner).stock.woken[neighbour.id] = neighbour
+        stock = self.touch(container.owner).stock
+        stock.remove_idle(container)
+        stock.freed.pop(container.id, None)
+
+    def start(self, container: Container, request: Request, attempt: int) -> None:
+        self._end_idleness(container)
+        if not container.reused:
+            container.reused = True
+            container.signature = request.signature
+        container.tasks[request] = attempt
+        self.mark(CONTAINER, container.id)

@@ -1,0 +1,104 @@
+"""One pass from either side: the request that a container takes, and a container that a request could wake."""
+
+from pipeline.core.matching.backlog import Entry, Tier
+from pipeline.core.matching.containers import Container, Host
+from pipeline.core.matching.index import ANYWHERE, NO_PREFERENCE, Line, Place
+from pipeline.core.matching.owners import Owner
+from pipeline.core.matching.requests import Request
+from pipeline.core.matching.rules import Rules
+
+
+def has_waited(container: Container, scope: str, owner: Owner, rules: Rules, now: int) -> bool:
+    wait = rules.waits(container.reused).get(scope)
+    return wait is not None and (wait == 0 or owner.search_start(container.since, now) + wait <= now)
+
+
+def choose_request(container: Container, tiers: list[Tier], scope: str, rules: Rules) -> Entry | None:
+    """The most urgent, then the largest, then the oldest of the eligible requests."""
+    best: Entry | None = None
+    for tier in tiers:
+        place = _place_to_look(container, tier, scope, rules)
+        if place is None or container.outranked_by(tier.priority):
+            continue
+        for lines in tier.index.kinds.values():
+            line = lines.get(place)
+            if line is None:
+                continue
+            entry = _first_eligible(line, container, scope == "node" and rules.reuse)
+            if entry is not None and (best is None or _precedence(entry) > _precedence(best)):
+                best = entry
+    return best
+
+
+def _precedence(entry: Entry) -> tuple[int, tuple[int, int, int], int]:
+    return entry.request.priority, entry.bulk, -entry.rank
+
+
+def _place_to_look(container: Container, tier: Tier, scope: str, rules: Rules) -> Place | None:
+    if scope == "container":
+        return (scope, container.id) if rules.reuse else None
+    if not tier.located:
+        return ANYWHERE
+    if scope == "node":
+        return scope, container.host.name
+    if scope == "rack":
+        return None if container.host.rack is None else (scope, container.host.rack)
+    return NO_PREFERENCE if container.reused and not rules.any_fallback else ANYWHERE
+
+
+def _first_eligible(line: Line[Entry], container: Container, affinity: bool) -> Entry | None:
+    first, host = line.first(), container.host
+    accepts = first.request.accepts
+    if not container.suits(first.request) or (accepts is not None and not accepts(host.name)):
+        return None
+    if affinity and _awaits_target(first, host):
+        return line.first_passing(lambda entry: not _awaits_target(entry, host))
+    return first
+
+
+def _awaits_target(entry: Entry, host: Host) -> bool:
+    """The node pass leaves a request to its target while that is idle."""
+    return entry.home == host.name and entry.request.target in host.idle
+
+
+def find_container(
+    entry: Entry, tier: Tier, scope: str, owner: Owner, hosts: dict[str, Host], rules: Rules, now: int
+) -> Container | None:
+    """The smallest, then the longest idle, of the owner's containers that could take the request."""
+    request = entry.request
+    if scope == "container":
+        target = None if request.target is None else owner.stock.idle.get(request.target)
+        if target is None or not _could_take(target, request):
+            return None
+        return target if request.accepts is None or request.accepts(target.host.name) else None
+    if scope == "any" or not tier.located:
+        places = [ANYWHERE]
+    elif scope == "node":
+        places = [("node", name) for name in entry.hosts if not _awaits_target(entry, hosts[name])]
+    else:
+        places = [place for place in entry.places if place[0] == scope]
+    only_new = scope == "any" and entry.located and not rules.any_fallback
+    best: Container | None = None
+    owner.stock.list_idle()
+    for lines in owner.stock.index.kinds.values():
+        for place in places:
+            line = lines.get(place)
+            found = None if line is None else _first_accepted(line, request)
+            if found is None or (only_new and found.reused) or not has_waited(found, scope, owner, rules, now):
+                continue
+            if best is None or (found.bulk, found.since, found.id) < (best.bulk, best.since, best.id):
+                best = found
+    return best
+
+
+def _could_take(container: Container, request: Request) -> bool:
+    return container.suits(request) and not container.outranked_by(request.priority)
+
+
+def _first_accepted(line: Line[Container], request: Request) -> Container | None:
+    first, accepts = line.first(), request.accepts
+    if not _could_take(first, request):
+        return None
+    if accepts is None:
+        return first
+    return line.first_in_view(accepts, lambda container: accepts(container.host.name))

@@ -1,0 +1,46 @@
+"""The `matching` settings in whole milliseconds, as a container's timetable."""
+
+from fractions import Fraction
+from typing import Final
+
+from topics.config import Matching
+from topics.decisions import Locality
+from topics.times import to_millis
+
+SCOPES: Final[tuple[Locality, ...]] = ("container", "node", "rack", "any")
+"""The passes, from the narrowest."""
+
+
+class Rules:
+    __slots__ = (
+        "_new",
+        "_reused",
+        "any_fallback",
+        "delay",
+        "idle_timeout",
+        "min_held",
+        "preempt_interval",
+        "preempt_share",
+        "preempts",
+        "reuse",
+    )
+
+    def __init__(self, settings: Matching) -> None:
+        self.reuse = settings.reuse
+        self.any_fallback = settings.any_fallback
+        self.min_held = settings.min_held if settings.reuse else 0
+        self.idle_timeout = None if settings.idle_timeout is None else to_millis(settings.idle_timeout)
+        self.preempts = settings.preemption.percent > 0
+        self.preempt_share = Fraction(str(settings.preemption.percent)) / 100
+        self.preempt_interval = max(1, to_millis(settings.preemption.interval))
+        self.delay = delay = to_millis(settings.locality_delay) if settings.reuse else 0
+        self._new = {"container": 0, "node": 0, "rack": delay, "any": 2 * delay}
+        # A reused container stays on its node for one more step. Without `any_fallback` its last pass
+        # is for requests that prefer no place, since those have no locality to lose.
+        self._reused = {"container": 0, "node": 0, "any": 0}
+        if settings.rack_fallback or settings.any_fallback:
+            self._reused |= {"rack": 2 * delay, "any": (3 if settings.any_fallback else 2) * delay}
+
+    def waits(self, reused: bool) -> dict[str, int]:
+        """For each pass that a container may make, how long it must have been searching."""
+        return self._reused if reused else self._new
