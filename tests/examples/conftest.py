@@ -1,0 +1,1 @@
+from tests.agents.conftest import broker, deployment, prefix  # noqa: F401
