@@ -22,6 +22,8 @@ class _Assignment(_Decision, kw_only=True):
     type: Literal["assignment"] = field(default_factory=lambda: "assignment")
     workload: str
     queue: str
+    elapsed: float = 0
+    """Seconds since the workload was submitted."""
     traceparent: str | None = None
 
 
@@ -68,15 +70,12 @@ class Preempted(_Assignment, kw_only=True, tag="preempted"):
     by: str | None
     reasons: tuple[Reason, ...]
     ran: float
-    by_traceparent: str | None = None
 
 
 class Finished(_Assignment, kw_only=True, tag="finished"):
     """The workload is over."""
 
     outcome: Outcome
-    elapsed: float
-    """Seconds since it was submitted."""
     ran: float | None = None
     """Seconds since its last admission, unless it ended while waiting."""
 
@@ -93,6 +92,7 @@ class Matched(_Match, kw_only=True, tag="matched"):
     locality: Locality | None = None
     adopted: bool = False
     annotations: dict[str, str] | None = None
+    elapsed: float = 0
     traceparent: str | None = None
 
 
@@ -105,6 +105,7 @@ class Revoked(_Match, kw_only=True, tag="revoked"):
     node: str
     container: str | None = None
     reasons: tuple[Reason, ...]
+    elapsed: float = 0
     traceparent: str | None = None
 
 

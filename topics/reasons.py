@@ -56,7 +56,9 @@ MESSAGES: Final = {
     "queue-removed": "queue {queue} is no longer configured; restore it or move the workload",
     "paused": "the pool is paused",
     "backoff": "it is backing off after a failure, until {until}",
-    "awaiting-stops": "its room is held while revoked tasks stop, until {until} at the latest",
+    "awaiting-stops": "its room is held while revoked tasks stop",
+    "awaiting-containers": "{missing} of its tasks wait for containers",
+    "no-joint-room": "each pod set has room alone, but not all together on the flavors that have quota",
     # rejected
     "unknown-queue": "there is no queue {queue}{detail}",
     "not-a-leaf": "queue {queue} has children; submit to one of them",
@@ -76,7 +78,6 @@ MESSAGES: Final = {
     "retry": "a task failed, and this is retry {used} of {limit}",
     "start-timeout": "its start was not confirmed in time",
     "ended": "the workload ended as {detail}",
-    "superseded": "it was reported running elsewhere",
     # released
     "idle": "container {container} stayed idle",
     "unusable": "container {container} suits no waiting request",

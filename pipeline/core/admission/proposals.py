@@ -1,0 +1,104 @@
+"""Quota, flavors, nodes and victims, decided together for one workload."""
+
+from collections.abc import Collection
+from itertools import islice, product
+from typing import Final
+
+from pipeline.core.admission.bids import Bid, Start, amounts_of, limit_amounts
+from pipeline.core.admission.flavors import FIT, Verdict, choose_flavors, is_open_to
+from pipeline.core.placement.gangs import Shunned
+from pipeline.core.placement.nodes import Node
+from pipeline.core.pool import Pool
+from pipeline.core.preemption.search import find_victims
+from pipeline.core.quota.bounds import Slot
+from pipeline.core.quota.plans import Plan
+from pipeline.core.workloads import Workload
+
+_COMBINATIONS: Final = 64
+
+
+def propose(
+    pool: Pool,
+    workload: Workload,
+    plan: Plan,
+    may_evict: bool,
+    shunned: Shunned = None,
+    closed: Collection[Slot] = (),
+) -> Start | None:
+    """The full size if it can start, or else the largest that `min_count` allows and a halving search finds."""
+    if workload.retries is not None and workload.retries.avoid:
+        shunned = _avoiding(workload.retries.avoid, shunned)
+    start = _at_size(Bid(pool, workload, plan, plan.shape.counts, may_evict, shunned, closed))
+    elastic = plan.shape.elastic
+    if start is not None or elastic is None:
+        return start
+    least, most = 0, elastic.count - elastic.min_count + 1
+    while least < most:
+        reduction = (least + most) // 2
+        counts = list(plan.shape.counts)
+        counts[elastic.index] -= reduction
+        smaller = _at_size(Bid(pool, workload, plan, counts, may_evict, shunned, closed)) if reduction else None
+        if smaller is None:
+            least = reduction + 1
+        else:
+            start, most = smaller, reduction
+    return start
+
+
+def _avoiding(names: tuple[str, ...], shunned: Shunned) -> Shunned:
+    def avoids(node: Node) -> bool:
+        return node.name in names or (shunned is not None and shunned(node))
+
+    return avoids
+
+
+def _at_size(bid: Bid) -> Start | None:
+    plan = bid.plan
+    limits = limit_amounts(plan, bid.counts) if plan.queue.limited else {}
+    within_limits = not limits or all(amount <= account.available() for account, amount in limits.items())
+    if not within_limits and not bid.may_evict:
+        return None
+    verdict = choose_flavors(bid)
+    fits = within_limits and verdict is not None and verdict.grade == FIT
+    if verdict is not None and fits:
+        assignment = plan.assignment(verdict.options)
+        spots = bid.place(assignment)
+        if spots is not None:
+            return Start(bid, assignment, verdict.level, spots)
+        if start := _other_flavors(bid):
+            return start
+    if verdict is not None and bid.may_evict and (start := _with_victims(bid, verdict)):
+        return start
+    return _other_flavors(bid) if within_limits and not fits else None
+
+
+def _with_victims(bid: Bid, verdict: Verdict) -> Start | None:
+    assignment = bid.plan.assignment(verdict.options)
+    amounts = amounts_of(verdict.options, bid.counts)
+    eviction = find_victims(
+        bid, amounts, verdict.contested, bid.gang(assignment), limit_amounts(bid.plan, bid.counts)
+    )
+    if eviction is None:
+        return None
+    # Room that is free now saves waiting for the victims to stop.
+    spots = (bid.place(assignment) if bid.pool.config.stop_timeout else None) or eviction.spots
+    start = Start(bid, assignment, eviction.level, spots)
+    start.victims = eviction.victims
+    return start
+
+
+def _other_flavors(bid: Bid) -> Start | None:
+    """Flavors that suit one at a time can crowd each other on nodes, or select nodes that do not exist."""
+    plan = bid.plan
+    if not bid.on_nodes or len(plan.choices) < 2 or all(len(choice.options) < 2 for choice in plan.choices):
+        return None
+    usable = [[option for option in choice.options if is_open_to(bid, option)] for choice in plan.choices]
+    for options in islice(product(*usable), _COMBINATIONS):
+        amounts = amounts_of(options, bid.counts)
+        if all(amount <= account.available() for account, amount in amounts.items()):
+            assignment = plan.assignment(options)
+            spots = bid.place(assignment)
+            if spots is not None:
+                level = max((account.home(amount).height for account, amount in amounts.items()), default=0)
+                return Start(bid, assignment, level, spots)
+    return None

@@ -1,0 +1,104 @@
+"""Failed starts: retries with back-off, and the blacklist of nodes that keep failing."""
+
+from pipeline.core.lifecycle.runs import end_tasks, preempt
+from pipeline.core.lifecycle.tasks import take_off, want_container
+from pipeline.core.pool import Pool
+from pipeline.core.storage.rows import FailuresRow
+from pipeline.core.workloads import Retries, Run, Task
+from topics.config import Retry
+from topics.reasons import Reason, reason
+from topics.times import to_millis
+
+
+def retry(pool: Pool, run: Run, tasks: list[Task], avoid_node: bool, revoke: Reason | None = None) -> None:
+    """Put failed tasks back, or end them once their retries are used up. With `revoke`, they may still run."""
+    stopped = revoke is None
+    if run.placement == "containers":
+        for task in tasks:
+            retries = _next_retry(pool, task.retries, [task] if avoid_node else [])
+            if retries is None:
+                end_tasks(pool, run, [task], "failed", revoke, stopped)
+            else:
+                take_off(pool, task, revoke, stopped=stopped)
+                task.retries = retries
+                want_container(pool, task)
+        return
+    workload = run.workload
+    retries = _next_retry(pool, workload.retries, tasks if avoid_node else [])
+    if retries is None:
+        end_tasks(pool, run, tasks, "failed", revoke, stopped)
+        return
+    workload.retries = retries
+    for task in tasks:
+        take_off(pool, task, revoke, stopped=stopped)
+    preempt(pool, run, revoke or reason("retry", used=retries.count, limit=pool.config.retry.limit))
+
+
+def _next_retry(pool: Pool, so_far: Retries | None, shunning: list[Task]) -> Retries | None:
+    count, avoid = (so_far.count + 1, so_far.avoid) if so_far else (1, ())
+    if count > pool.config.retry.limit:
+        return None
+    delay = _backoff(pool.config.retry, count)
+    nodes = {task.node.name for task in shunning if task.node is not None}
+    return Retries(count, pool.now + delay if delay else None, tuple(sorted({*avoid, *nodes})))
+
+
+def _backoff(settings: Retry, count: int) -> int:
+    if count < 2:
+        return 0
+    return min(to_millis(settings.backoff) << min(count - 2, 64), to_millis(settings.max_backoff))
+
+
+def end_task_backoff(pool: Pool, task: Task) -> None:
+    if task.retries is not None:
+        task.retries.not_before = None
+    want_container(pool, task)
+
+
+def blame_nodes(pool: Pool, tasks: list[Task]) -> None:
+    if pool.config.blacklist.failures is None:
+        return
+    for name in sorted({task.node.name for task in tasks if task.node is not None and task.attempt}):
+        count = pool.failures[name].count if name in pool.failures else 0
+        pool.failures[name] = FailuresRow(count + 1, pool.now)
+        pool.touch("failures/" + name)
+        index_failures(pool, name)
+        _apply(pool, [name])
+    review_blacklist(pool)
+
+
+def index_failures(pool: Pool, name: str) -> None:
+    settings, failures = pool.config.blacklist, pool.failures[name]
+    if settings.failures is not None and failures.count >= settings.failures:
+        pool.failing[name] = None
+    if settings.forget_after is not None:
+        pool.timers.set(("forgive", name, 0), failures.last + to_millis(settings.forget_after))
+
+
+def forgive(pool: Pool, name: str) -> None:
+    if pool.failures.pop(name, None) is not None:
+        pool.touch("failures/" + name)
+        pool.timers.cancel(("forgive", name, 0))
+        pool.failing.pop(name, None)
+        _apply(pool, [name])
+
+
+def review_blacklist(pool: Pool) -> None:
+    """When much of the cluster fails, the fault is more likely the work's than the nodes'."""
+    percent = pool.config.blacklist.ignore_at_percent
+    nodes = max(pool.capacity.known_nodes, pool.matcher.node_count())
+    ignored = bool(pool.failing) and percent is not None and len(pool.failing) * 100 >= nodes * percent
+    if ignored != pool.blacklist_ignored:
+        pool.blacklist_ignored = ignored
+        _apply(pool, sorted(pool.failing))
+
+
+def _apply(pool: Pool, names: list[str]) -> None:
+    for name in names:
+        node = pool.cluster.nodes.get(name)
+        if node is not None and node.blacklisted != pool.is_blacklisted(name):
+            pool.cluster.withdraw(node)
+            node.blacklisted = not node.blacklisted
+            pool.cluster.enter(node)
+            pool.layout += 1
+    pool.matcher.nodes_changed(names)

@@ -1,0 +1,86 @@
+"""Counting a run in every sum and index that it belongs to, and taking it out again."""
+
+from bisect import bisect_left, insort
+
+from pipeline.core.pool import UNKNOWN_END, Pool
+from pipeline.core.preemption.candidates import has_own_candidates
+from pipeline.core.shapes import Part
+from pipeline.core.workloads import Run
+
+
+def enter_run(pool: Pool, run: Run) -> None:
+    workload = run.workload
+    queue, user = workload.queue, workload.submission.user
+    run.charge(1)
+    queue.running += 1
+    if user:
+        pool.user(user).running.workloads += 1
+    for part in workload.shape.parts:
+        _tally(pool, run, part, run.live[part.index])
+    index_run(pool, run)
+    pool.touch_workload(workload)
+
+
+def leave_run(pool: Pool, run: Run) -> None:
+    workload = run.workload
+    queue, user = workload.queue, workload.submission.user
+    for part in workload.shape.parts:
+        if run.live[part.index]:
+            refund(pool, run, part, run.live[part.index])
+    for counter in run.counters:
+        counter.charge(-1)
+        pool.agenda.refunded(counter)
+    queue.running -= 1
+    if user:
+        pool.user(user).running.workloads -= 1
+    unindex_run(pool, run)
+    pool.touch_workload(workload)
+
+
+def refund(pool: Pool, run: Run, part: Part, tasks: int) -> None:
+    pool.remember_use(run.workload.queue)
+    run.live[part.index] -= tasks
+    for account, amount in run.charges[part.index]:
+        account.charge(-amount * tasks)
+        pool.agenda.refunded(account)
+    _tally(pool, run, part, -tasks)
+
+
+def _tally(pool: Pool, run: Run, part: Part, tasks: int) -> None:
+    if user := run.workload.submission.user:
+        pool.user(user).running.count(part, tasks)
+
+
+def _victim_key(run: Run) -> tuple[int, int, int]:
+    return -run.workload.priority, run.started, run.attempt
+
+
+def _ending_key(run: Run) -> tuple[int, int]:
+    estimate = run.workload.estimate
+    return UNKNOWN_END if estimate is None else run.started + estimate, run.attempt
+
+
+def index_run(pool: Pool, run: Run) -> None:
+    """By priority for preemption and by estimated end for reservations, where either is configured."""
+    queue = run.workload.queue
+    if pool.tree.reserving:
+        insort(pool.endings, (*_ending_key(run), run))
+    if not pool.tree.preempts:
+        return
+    insort(queue.victims, (*_victim_key(run), run))
+    if run.started + queue.min_runtime > pool.now:
+        pool.timers.set(("protection", "", run.attempt), run.started + queue.min_runtime)
+    lines = pool.agenda.queues.get(queue)
+    if lines is not None and queue.settings.preemption.within_queue != "never":
+        for line in lines.by_key.values():
+            if line.bars is not None and line.may_evict and has_own_candidates(line.head):
+                pool.agenda.wake_afresh(line)
+
+
+def unindex_run(pool: Pool, run: Run) -> None:
+    queue = run.workload.queue
+    if pool.tree.reserving:
+        del pool.endings[bisect_left(pool.endings, _ending_key(run))]
+    if pool.tree.preempts:
+        del queue.victims[bisect_left(queue.victims, _victim_key(run))]
+        pool.timers.cancel(("protection", "", run.attempt))

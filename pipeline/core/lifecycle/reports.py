@@ -1,0 +1,161 @@
+"""What executors report: `workload-started`, `workload-finished` and `tasks-reported`."""
+
+from pipeline.core.lifecycle.failures import blame_nodes, retry
+from pipeline.core.lifecycle.remarks import Ignored, unknown_workload
+from pipeline.core.lifecycle.runs import end_tasks, finish, note_outcome
+from pipeline.core.lifecycle.stops import end_stop, in_order
+from pipeline.core.lifecycle.tasks import confirm
+from pipeline.core.lifecycle.waiting import begin_waiting, next_epoch, stop_waiting
+from pipeline.core.pool import Pool
+from pipeline.core.workloads import Run, Task, Workload
+from topics.events import TasksReported, WorkloadFinished, WorkloadStarted
+from topics.reasons import reason
+
+
+def _positions(workload: Workload, names: tuple[str, ...]) -> list[int]:
+    return sorted({located[1] for name in names if (located := workload.shape.locate(name))})
+
+
+def _unknown_task(workload: Workload, names: tuple[str, ...] | None) -> Ignored | None:
+    for name in names or ():
+        if workload.shape.locate(name) is None:
+            return Ignored("unknown-task", f"workload {workload.name} has no task {name}")
+    return None
+
+
+def _tasks_meant(pool: Pool, run: Run, names: tuple[str, ...] | None, attempt: int | None) -> list[Task]:
+    """An attempt that is over means no task at all."""
+    if attempt is None or attempt == run.attempt:
+        if names is None:
+            return list(run.tasks.values())
+        return [run.tasks[position] for position in _positions(run.workload, names) if position in run.tasks]
+    task = pool.by_attempt.get(attempt)
+    if task is None or task.run is not run:
+        return []
+    return [task] if names is None or task.position in _positions(run.workload, names) else []
+
+
+def started(pool: Pool, event: WorkloadStarted) -> Ignored | None:
+    workload = pool.workloads.get(event.workload)
+    if workload is None:
+        return (
+            None
+            if "workload/" + event.workload in pool.tombstones.entries
+            else unknown_workload(event.workload)
+        )
+    if workload.run is not None:
+        for task in _tasks_meant(pool, workload.run, event.tasks, event.attempt):
+            confirm(pool, task)
+    return _unknown_task(workload, event.tasks)
+
+
+def finished(pool: Pool, event: WorkloadFinished) -> Ignored | None:
+    if event.attempt is not None and event.workload in pool.stops_of:
+        for stop in in_order(list(pool.stops_of[event.workload])):
+            echoed = event.attempt in (stop.facts.attempt, stop.facts.run_attempt)
+            if echoed and (event.tasks is None or stop.facts.task in event.tasks):
+                end_stop(pool, stop)
+    workload = pool.workloads.get(event.workload)
+    if workload is None:
+        return _finish_of_unknown(pool, event)
+    run = workload.run
+    if run is not None:
+        if tasks := _tasks_meant(pool, run, event.tasks, event.attempt):
+            _finish_tasks(pool, run, tasks, event)
+    elif event.attempt is None and not _wants_retry(event):
+        _finish_waiting(pool, workload, event)
+    return _unknown_task(workload, event.tasks) if event.tasks else None
+
+
+def _wants_retry(event: WorkloadFinished) -> bool:
+    return event.retry and event.outcome == "failed"
+
+
+def _finish_of_unknown(pool: Pool, event: WorkloadFinished) -> Ignored | None:
+    key = "workload/" + event.workload
+    if key in pool.tombstones.entries:
+        return None
+    if event.attempt is None and event.tasks is None and not _wants_retry(event):
+        pool.bury(key)  # its submission may be behind it on another topic
+    return unknown_workload(event.workload)
+
+
+def _finish_tasks(pool: Pool, run: Run, tasks: list[Task], event: WorkloadFinished) -> None:
+    # Under `nodes` a plain failure is the job's own; only a failed start says something of the node.
+    if event.outcome == "failed" and (event.retry or event.avoid_node or run.placement == "containers"):
+        blame_nodes(pool, tasks)
+    if _wants_retry(event):
+        ran = [task for task in tasks if task.attempt or run.placement == "none"]
+        if not ran:
+            return
+        retry(pool, run, ran, event.avoid_node)
+    elif event.outcome == "cancelled":
+        by_its_executor = event.attempt not in (None, run.attempt)
+        end_tasks(pool, run, tasks, "cancelled", reason("ended", detail="cancelled"), by_its_executor)
+    else:
+        end_tasks(pool, run, tasks, event.outcome, None, True)
+    next_epoch(pool)
+
+
+def _finish_waiting(pool: Pool, workload: Workload, event: WorkloadFinished) -> None:
+    everything = (1 << workload.shape.size) - 1
+    ended = everything if event.tasks is None else sum(1 << each for each in _positions(workload, event.tasks))
+    if not ended & ~workload.finished:
+        return
+    stop_waiting(pool, workload)
+    note_outcome(workload, event.outcome)
+    workload.finished |= ended
+    if workload.finished == everything:
+        finish(pool, workload, None)
+    else:
+        workload.shape = pool.shapes.of(workload.submission, workload.finished)
+        begin_waiting(pool, workload)
+    next_epoch(pool)
+
+
+def start_timed_out(pool: Pool, task: Task) -> None:
+    blame_nodes(pool, [task])
+    retry(pool, task.run, [task], False, reason("start-timeout"))
+
+
+def resynchronise(pool: Pool, event: TasksReported) -> Ignored | None:
+    if event.seq > pool.seq:
+        return Ignored("future-report", f"the report is as of seq {event.seq}, but the pool is at {pool.seq}")
+    listed = {(task.workload, task.task, task.attempt) for task in event.tasks}
+
+    def is_listed(workload: str, task: str, *attempts: int) -> bool:
+        return any(
+            (workload, name, attempt) in listed for name in (task, None) for attempt in (*attempts, None)
+        )
+
+    known = pool.cluster.nodes
+    nodes = (
+        list(known.values())
+        if event.nodes is None
+        else [known[name] for name in set(event.nodes) if name in known]
+    )
+    for stop in in_order([stop for node in nodes for stop in node.stops]):
+        facts = stop.facts
+        if facts.attempt <= event.seq and not is_listed(
+            facts.workload, facts.task, facts.attempt, facts.run_attempt
+        ):
+            end_stop(pool, stop)
+
+    tasks = [task for node in nodes for task in node.tasks if 0 < task.attempt <= event.seq]
+    if event.nodes is None:  # without placement there are no matches, and the admission is what starts a task
+        runs = [w.run for w in pool.workloads.values() if w.run and w.run.placement == "none"]
+        tasks += [task for run in runs if run.attempt <= event.seq for task in run.tasks.values()]
+    missing: dict[Run, list[Task]] = {}
+    for task in sorted(tasks, key=lambda task: (task.run.attempt, task.position)):
+        if is_listed(task.run.workload.name, task.name(), task.attempt, task.run.attempt):
+            confirm(pool, task)
+        else:
+            missing.setdefault(task.run, []).append(task)
+    for run, lost in missing.items():
+        if event.retry:
+            retry(pool, run, lost, False)
+        else:
+            end_tasks(pool, run, lost, "failed", None, True)
+    if missing:
+        next_epoch(pool)
+    return None

@@ -1,0 +1,72 @@
+"""Tasks as the container matcher sees them."""
+
+from dataclasses import dataclass, field
+
+from pipeline.core.matching.requests import Request
+from pipeline.core.placement.demands import NodeFilter
+from pipeline.core.pool import Pool
+from pipeline.core.shapes import Part
+from pipeline.core.storage.rows import StopRow
+from pipeline.core.workloads import Task
+
+
+@dataclass(frozen=True)
+class _Accepts:
+    """Equal for equal conditions, because the matcher indexes by it."""
+
+    key: bytes
+    avoid: tuple[str, ...]
+    node_filter: NodeFilter = field(compare=False)
+    pool: Pool = field(compare=False)
+
+    def __call__(self, name: str) -> bool:
+        if name in self.avoid or self.node_filter.pinned not in (None, name):
+            return False
+        # Taints are the resource manager's concern, and an undescribed node has no labels to judge by.
+        node = self.pool.cluster.nodes.get(name)
+        return node is None or not node.known or self.node_filter.selects(node)
+
+
+def _accepts(pool: Pool, task: Task) -> _Accepts | None:
+    part, known = task.part, pool.config.flavors
+    names = task.run.pod_sets[part.index].flavors.values()
+    flavors = [known[name] for name in names if name in known and known[name].labels] if known else []
+    avoid = task.retries.avoid if task.retries else ()
+    if not (flavors or avoid or part.selector or part.affinity or part.node_name):
+        return None
+    node_filter = NodeFilter(part, flavors)
+    return _Accepts(node_filter.key, avoid, node_filter, pool)
+
+
+def request_for(pool: Pool, task: Task) -> Request:
+    workload = task.run.workload
+    wishes = workload.pod_set(task.part)
+    return Request(
+        workload=workload.name,
+        task=task.name(),
+        order=(workload.arrival, task.position),
+        size=task.part.request,
+        priority=workload.priority,
+        owner=workload.submission.owner,
+        hosts=wishes.hosts,
+        racks=wishes.racks,
+        target=wishes.container,
+        signature=wishes.signature,
+        accepts=_accepts(pool, task),
+    )
+
+
+def request_of_stop(stop: StopRow, part: Part) -> Request:
+    return Request(
+        workload=stop.workload,
+        task=stop.task,
+        order=stop.order,
+        size=part.request,
+        priority=stop.priority,
+        owner=stop.owner,
+        hosts=(),
+        racks=(),
+        target=None,
+        signature=stop.size.signature,
+        accepts=None,
+    )

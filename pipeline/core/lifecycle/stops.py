@@ -1,0 +1,78 @@
+"""Revoked tasks that take time to stop, under `stop_timeout`."""
+
+from pipeline.core.matching.requests import Request
+from pipeline.core.placement.nodes import Node
+from pipeline.core.pool import Pool
+from pipeline.core.storage.rows import StopRow
+from pipeline.core.workloads import Stop, Task
+from topics.events import Constraint, Tasks
+from topics.times import to_millis
+
+_EXCLUSIVE = (Constraint(kind="exclusive-host"),)
+
+
+def begin_stop(pool: Pool, task: Task, node: Node, request: Request | None) -> None:
+    workload = task.run.workload
+    pod_set = workload.pod_set(task.part)
+    constraints = _EXCLUSIVE if task.part.exclusive else ()
+    facts = StopRow(
+        workload=workload.name,
+        task=task.name(),
+        attempt=task.attempt,
+        run_attempt=task.run.attempt,
+        revoked=pool.seq,
+        deadline=pool.now + to_millis(pool.config.stop_timeout),
+        node=node.name,
+        size=Tasks(requests=pod_set.requests, constraints=constraints, signature=pod_set.signature),
+        order=(workload.arrival, task.position),
+        priority=workload.priority,
+        devices=task.devices,
+        container=task.container,
+        owner=workload.submission.owner,
+    )
+    add_stop(pool, Stop(facts, node, task.part, request))
+
+
+def add_stop(pool: Pool, stop: Stop) -> None:
+    facts = stop.facts
+    pool.stops[facts.attempt] = stop
+    pool.stops_of.setdefault(facts.workload, {})[stop] = None
+    stop.node.stops.append(stop)
+    if stop.container is None:
+        pool.stopping[stop.node] = None
+    pool.timers.set(("stop", "", facts.attempt), facts.deadline)
+    pool.touch(f"stop/{facts.attempt}")
+
+
+def end_stop(pool: Pool, stop: Stop) -> None:
+    facts, node = stop.facts, stop.node
+    del pool.stops[facts.attempt]
+    del pool.stops_of[facts.workload][stop]
+    if not pool.stops_of[facts.workload]:
+        del pool.stops_of[facts.workload]
+    node.stops.remove(stop)
+    if not any(other.container is None for other in node.stops):
+        pool.stopping.pop(node, None)
+    pool.timers.cancel(("stop", "", facts.attempt))
+    pool.touch(f"stop/{facts.attempt}")
+    if stop.container is None:
+        pool.cluster.recount(node)
+    elif stop.request is not None:
+        pool.matcher.vacate(stop.container, stop.request, False, pool.now)
+    vacated(pool, node)
+
+
+def in_order(stops: list[Stop]) -> list[Stop]:
+    return sorted(stops, key=lambda stop: stop.facts.attempt)
+
+
+def vacated(pool: Pool, node: Node) -> None:
+    """Something has left the node, which may now be empty."""
+    if node.tasks:
+        return
+    if node.state != "ready":
+        pool.timers.cancel(("node", node.name, 0))
+    if node.state == "draining":
+        pool.maybe_drained[node] = None
+    elif not node.known and not node.stops:
+        pool.cluster.remove(node)

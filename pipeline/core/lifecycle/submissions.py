@@ -1,0 +1,156 @@
+"""`workload-submitted` and `workload-changed`."""
+
+from msgspec import UNSET
+from msgspec.structs import astuple
+
+from pipeline.core.lifecycle.adoption import adopt, locate_tasks
+from pipeline.core.lifecycle.containers import refresh_requests
+from pipeline.core.lifecycle.ledger import index_run, unindex_run
+from pipeline.core.lifecycle.remarks import Ignored, unknown_workload
+from pipeline.core.lifecycle.waiting import begin_waiting, stop_waiting
+from pipeline.core.pool import Pool
+from pipeline.core.quota.routing import count_member, queue_name, refusal, route
+from pipeline.core.shapes import Shape
+from pipeline.core.workloads import Workload
+from topics.decisions import Rejected
+from topics.errors import InputError
+from topics.events import WorkloadChanged, WorkloadSubmitted
+from topics.reasons import Reason, reason
+from topics.times import to_millis
+
+_INCIDENTAL = ("time", "traceparent")
+
+
+def submit(pool: Pool, event: WorkloadSubmitted) -> Ignored | None:
+    known = pool.workloads.get(event.workload)
+    if known is not None:
+        return _repeat(pool, known, event)
+    if "workload/" + event.workload in pool.tombstones.entries:
+        return Ignored("already-finished", f"workload {event.workload} has already finished")
+
+    config = pool.config
+    name = route(config, pool.tree, event)
+    shape = pool.shapes.of(event)
+    # Work that already runs holds its room whether or not a queue would take it.
+    why = _too_large(pool, shape) or (_unwelcome(pool, event, name) if event.running is None else None)
+    if why is not None:
+        _reject(pool, event, name, why)
+        return None
+    places = None if event.running is None else locate_tasks(pool, shape, event.running)
+
+    priority = event.priority
+    if priority is None:
+        priority = config.priority_classes.get(event.priority_class, 0) if event.priority_class else 0
+    pool.arrivals += 1
+    workload = Workload(event, shape, pool.tree.get(name), priority, pool.arrivals, pool.now)
+    pool.workloads[workload.name] = workload
+    if workload.queue.capped:
+        count_member(workload.queue, event.user, 1)
+    if config.node_score == "least-fragmentation":
+        for part in shape.parts:
+            if pool.cluster.scorer.observe(part):
+                pool.touch("scorer")
+    if places is None:
+        begin_waiting(pool, workload)
+    else:
+        adopt(pool, workload, places)
+    return None
+
+
+def _too_large(pool: Pool, shape: Shape) -> Reason | None:
+    if len(shape.parts) > pool.config.max_pod_sets:
+        return reason(
+            "too-large", requested=len(shape.parts), detail="pod sets", limit=pool.config.max_pod_sets
+        )
+    if shape.size > pool.config.max_tasks:
+        return reason(
+            "too-large", requested=min(shape.size, 2**63 - 1), detail="tasks", limit=pool.config.max_tasks
+        )
+    return None
+
+
+def _unwelcome(pool: Pool, event: WorkloadSubmitted, queue: str) -> Reason | None:
+    config = pool.config
+    if event.priority is None and event.priority_class and event.priority_class not in config.priority_classes:
+        return reason("unknown-priority-class", detail=event.priority_class)
+    if pool.waiting >= config.max_waiting:
+        return reason("backlog-full", detail="the pool's backlog", used=pool.waiting, limit=config.max_waiting)
+    return refusal(config, pool.tree, queue, event.user)
+
+
+def _reject(pool: Pool, event: WorkloadSubmitted, queue: str, why: Reason) -> None:
+    pool.decisions.append(
+        Rejected(
+            pool=pool.name,
+            seq=pool.next_seq(),
+            time=pool.time,
+            workload=event.workload,
+            queue=queue,
+            traceparent=event.traceparent,
+            reasons=(why,),
+        )
+    )
+
+
+def _repeat(pool: Pool, workload: Workload, event: WorkloadSubmitted) -> Ignored | None:
+    fields = zip(event.__struct_fields__, astuple(event), astuple(workload.submission), strict=True)
+    differences = [name for name, new, old in fields if new != old and name not in _INCIDENTAL]
+    if not differences:
+        return None
+    shape = pool.shapes.of(event)
+    if event.running is None or workload.run is not None or _too_large(pool, shape):
+        return Ignored(
+            "differing-repeat",
+            f"workload {workload.name} was submitted again with other {', '.join(differences)}",
+        )
+    places = locate_tasks(pool, shape, event.running)
+    stop_waiting(pool, workload)
+    count_member(workload.queue, workload.submission.user, -1)
+    pool.forget_if_idle(workload.submission.user or "")
+    workload.submission, workload.shape, workload.finished, workload.retries = event, shape, 0, None
+    count_member(workload.queue, event.user, 1)
+    adopt(pool, workload, places)
+    return None
+
+
+def change(pool: Pool, event: WorkloadChanged) -> Ignored | None:
+    workload = pool.workloads.get(event.workload)
+    if workload is None:
+        return (
+            None
+            if "workload/" + event.workload in pool.tombstones.entries
+            else unknown_workload(event.workload)
+        )
+    run, user = workload.run, workload.submission.user
+    name = workload.queue.name if event.queue is None else queue_name(pool.config, event.queue)
+    if name != workload.queue.name:
+        if run is not None:
+            raise InputError(f"queue: workload {workload.name} is admitted, and can move only while it waits")
+        count_member(workload.queue, user, -1)
+        why = refusal(pool.config, pool.tree, name, user)
+        count_member(workload.queue, user, 1)
+        if why is not None:
+            raise InputError(f"queue: {why.message}")
+
+    if run is None:
+        stop_waiting(pool, workload)
+    else:
+        unindex_run(pool, run)
+    reprioritised = event.priority not in (None, workload.priority)
+    if event.priority is not None:
+        workload.priority = event.priority
+    if event.estimate is not UNSET:
+        workload.estimate = None if event.estimate is None else to_millis(event.estimate)
+    if event.held is not None:
+        workload.held = event.held
+    if run is None:
+        count_member(workload.queue, user, -1)
+        workload.queue = pool.tree.get(name)
+        count_member(workload.queue, user, 1)
+        begin_waiting(pool, workload)
+    else:
+        index_run(pool, run)
+        pool.touch_workload(workload)
+        if reprioritised:
+            refresh_requests(pool, run)
+    return None

@@ -1,0 +1,125 @@
+"""Putting one task on a node or in a container, and taking it off."""
+
+from pipeline.core.lifecycle.requests import request_for
+from pipeline.core.lifecycle.stops import begin_stop, vacated
+from pipeline.core.placement.nodes import Node
+from pipeline.core.pool import Pool
+from pipeline.core.workloads import Task
+from topics.decisions import Locality, Matched, Revoked
+from topics.reasons import Reason
+from topics.times import to_millis
+
+
+def put_on_node(pool: Pool, task: Task, node: Node, devices: tuple[int, ...]) -> None:
+    task.node = node
+    task.devices = devices
+    node.tasks[task] = None
+    pool.cluster.book(node, task.part, devices, 1)
+    if node.stops:
+        pool.cluster.recount(node)
+    pool.touch_task(task)
+
+
+def want_container(pool: Pool, task: Task) -> None:
+    pool.touch_task(task)
+    retries = task.retries
+    if retries is not None and retries.not_before is not None:
+        pool.timers.set(("task-backoff", task.run.workload.name, task.position), retries.not_before)
+    else:
+        task.request = request_for(pool, task)
+        pool.matcher.submit(task.request, pool.now)
+
+
+def match(pool: Pool, task: Task, node: Node, locality: Locality | None, adopted: bool = False) -> int:
+    """Tell the executor to start it. Returns the attempt."""
+    workload = task.run.workload
+    attempt = task.attempt = pool.next_seq()
+    task.matched_at = pool.now
+    task.confirmed = adopted or pool.config.start_timeout is None
+    pool.by_attempt[attempt] = task
+    if not task.confirmed:
+        arm_start_timeout(pool, task)
+    pool.touch_task(task)
+    pool.decisions.append(
+        Matched(
+            pool=pool.name,
+            seq=attempt,
+            time=pool.time,
+            workload=workload.name,
+            task=task.name(),
+            attempt=attempt,
+            node=node.name,
+            container=task.container,
+            devices=task.devices or None,
+            locality=locality,
+            adopted=adopted,
+            annotations=workload.submission.annotations,
+            elapsed=pool.seconds_since(workload.submitted),
+            traceparent=workload.submission.traceparent,
+        )
+    )
+    return attempt
+
+
+def arm_start_timeout(pool: Pool, task: Task) -> None:
+    if pool.config.start_timeout is not None:
+        pool.timers.set(("start", "", task.attempt), task.matched_at + to_millis(pool.config.start_timeout))
+
+
+def confirm(pool: Pool, task: Task) -> None:
+    if task.attempt and not task.confirmed:
+        task.confirmed = True
+        pool.timers.cancel(("start", "", task.attempt))
+        pool.touch_task(task)
+
+
+def take_off(pool: Pool, task: Task, revoke: Reason | None, *, stopped: bool, reusable: bool = False) -> None:
+    """Free whatever the task has or waits for. Unless it is known to have `stopped`, its room may stay held."""
+    pool.touch_task(task)
+    node, request = task.node, task.request
+    task.request = None
+    if node is None:
+        if request is not None:
+            pool.matcher.withdraw(request)
+        elif task.retries is not None:
+            pool.timers.cancel(("task-backoff", task.run.workload.name, task.position))
+        return
+
+    if task.attempt:
+        del pool.by_attempt[task.attempt]
+        if not task.confirmed:
+            pool.timers.cancel(("start", "", task.attempt))
+        if revoke is not None:
+            _revoke(pool, task, node, revoke)
+    lingers = bool(task.attempt) and not stopped and pool.config.stop_timeout > 0
+    if lingers:
+        begin_stop(pool, task, node, request)
+    del node.tasks[task]
+    if task.container is None:
+        pool.cluster.book(node, task.part, task.devices, -1)
+        if node.stops:
+            pool.cluster.recount(node)
+    elif request is not None and not lingers:
+        pool.matcher.vacate(task.container, request, reusable, pool.now)
+    if not node.tasks:
+        vacated(pool, node)
+    task.node, task.container, task.devices, task.attempt, task.guessed = None, None, (), 0, False
+
+
+def _revoke(pool: Pool, task: Task, node: Node, why: Reason) -> None:
+    workload = task.run.workload
+    pool.decisions.append(
+        Revoked(
+            pool=pool.name,
+            seq=pool.next_seq(),
+            time=pool.time,
+            workload=workload.name,
+            task=task.name(),
+            attempt=task.attempt,
+            node=node.name,
+            container=task.container,
+            reasons=(why,),
+            elapsed=pool.seconds_since(workload.submitted),
+            traceparent=workload.submission.traceparent,
+        )
+    )

@@ -1,0 +1,171 @@
+"""Every waiting line, and which of them are worth examining.
+
+A line is awake, parked at gates, or restless: blocked by something that no gate expresses, and so woken
+by any change. Parking only saves work. Decisions are the same with every line awake, as after a restore.
+"""
+
+from bisect import bisect_left, insort
+
+from pipeline.core.gauges import Bar
+from pipeline.core.ordering.gates import Gate, Gates
+from pipeline.core.ordering.lines import Entry, Line, Place
+from pipeline.core.placement.cluster import Cluster
+from pipeline.core.quota.accounts import Account
+from pipeline.core.quota.plans import Plan
+from pipeline.core.quota.tree import Queue
+from pipeline.core.resources import Resources, dominant_share
+from pipeline.core.workloads import Workload
+
+
+class QueueLines:
+    def __init__(self, queue: Queue) -> None:
+        self.by_key: dict[tuple[object, ...], Line] = {}
+        self.awake: list[Place] = []
+        self.strict = queue.settings.order == "strict-fifo"
+        self.greedy = queue.settings.order == "greedy"
+        self.has_head = self.strict or queue.settings.reserve_after is not None
+        self.in_order: list[Place] = []  # every line, if the queue's head has special rights
+
+
+class Agenda:
+    def __init__(self, cluster: Cluster, size: Resources) -> None:
+        self.queues: dict[Queue, QueueLines] = {}
+        self.awake: list[Entry] = []
+        self._cluster = cluster
+        self._size = size
+        self._gates = Gates()
+        self._restless: dict[Line, None] = {}
+
+    def add(self, workload: Workload, key: tuple[object, ...], plan: Plan, may_evict: bool) -> None:
+        lines = self.queues.get(workload.queue)
+        if lines is None:
+            lines = self.queues[workload.queue] = QueueLines(workload.queue)
+        line = lines.by_key.get(key)
+        if line is None:
+            line = lines.by_key[key] = Line(key, plan, workload, may_evict)
+            if lines.greedy:
+                self._classify(line)
+            self._list(lines, line)
+        else:
+            rank = workload.rank()
+            line.add(rank, workload)
+            if rank < line.rank:
+                self._unlist(lines, line)
+                line.find_head()
+                self._list(lines, line)
+        workload.line = line
+
+    def remove(self, workload: Workload) -> None:
+        line = workload.line
+        if line is None:
+            return
+        workload.line = None
+        line.discard(workload.rank())
+        if line.head is workload:
+            lines = self.queues[line.queue]
+            self._unlist(lines, line)
+            if line.members:
+                line.find_head()
+                self._list(lines, line)
+            else:
+                del lines.by_key[line.key]
+            if lines.strict and lines.in_order:
+                self.wake(lines.in_order[0][2])
+
+    def _classify(self, line: Line) -> None:
+        shape = line.plan.shape
+        line.greedy_class = (not shape.pinned, -dominant_share(shape.total, self._size))
+
+    def _list(self, lines: QueueLines, line: Line) -> None:
+        if lines.has_head:
+            insort(lines.in_order, line.place())
+        self.wake(line)
+
+    def _unlist(self, lines: QueueLines, line: Line) -> None:
+        if lines.has_head:
+            del lines.in_order[bisect_left(lines.in_order, line.place())]
+        self.dismiss(line)
+
+    def wake(self, line: Line, level: int = 0) -> None:
+        """`level` is 1 if the line is known to have to borrow."""
+        self.dismiss(line)
+        entry = line.entry = (line.queue.tier, level, line.rank, line)
+        insort(self.awake, entry)
+        insort(self.queues[line.queue].awake, line.place())
+
+    def dismiss(self, line: Line) -> None:
+        """Leave it alone until it is woken by name."""
+        if line.entry is not None:
+            del self.awake[bisect_left(self.awake, line.entry)]
+            awake = self.queues[line.queue].awake
+            del awake[bisect_left(awake, line.place())]
+            line.entry = None
+        elif line.gates:
+            self._gates.unpark(line)
+        elif self._restless:
+            self._restless.pop(line, None)
+
+    def park(self, line: Line, bars: list[Bar], bars_to_own: list[Bar]) -> None:
+        """With `bars_to_own`, the line has to borrow, and so ranks lower until one of those is reached."""
+        self.dismiss(line)
+        line.bars = bars
+        for bar in bars_to_own if bars else ():
+            self._gates.park((line.queue.tier, 0, line.rank, line), bar)
+        for bar in bars:
+            self._gates.park((line.queue.tier, 1 if bars_to_own else 0, line.rank, line), bar)
+
+    def keep_restless(self, line: Line) -> None:
+        self.dismiss(line)
+        line.bars = None
+        self._restless[line] = None
+
+    def wake_restless(self) -> None:
+        if self._restless:
+            for line in list(self._restless):
+                self.wake(line)
+
+    def wake_afresh(self, line: Line) -> None:
+        line.bars = None
+        self.wake(line)
+
+    def wake_all(self) -> None:
+        for lines in self.queues.values():
+            for line in lines.by_key.values():
+                self.wake_afresh(line)
+
+    def resize(self, size: Resources) -> None:
+        """The cluster has changed, and with it every dominant share."""
+        self._size = size
+        for lines in self.queues.values():
+            if lines.greedy:
+                for line in lines.by_key.values():
+                    self._unlist(lines, line)
+                    self._classify(line)
+                    self._list(lines, line)
+
+    def refunded(self, account: Account) -> None:
+        if self._gates.in_use():
+            level: Account | None = account
+            while level is not None:
+                self._gates.ease(level)
+                level = level.parent
+
+    def forget_levels(self, queue: Queue) -> None:
+        """The queue uses less, so its awake lines may no longer have to borrow."""
+        lines = self.queues.get(queue)
+        if lines is not None:
+            for _, _, line in list(lines.awake):
+                self.wake(line)
+
+    def open_gates(self) -> list[Gate]:
+        if not self._gates.in_use():
+            return []
+        self._cluster.refresh()
+        if self._cluster.eased:
+            for demand in self._cluster.eased:
+                self._gates.ease(demand)
+            self._cluster.eased.clear()
+        return self._gates.opened()
+
+    def tidy(self) -> None:
+        self._gates.tidy()

@@ -1,0 +1,90 @@
+"""Lines that cannot start wait at gates, so that a release finds exactly those that it could help."""
+
+from bisect import bisect_left, bisect_right, insort
+
+from pipeline.core.gauges import Bar, Gauge
+from pipeline.core.ordering.lines import Entry, Line
+from pipeline.core.quota.tree import Queue
+
+
+class Gate:
+    """All the lines, of any queue, that wait for one gauge to reach one reading."""
+
+    def __init__(self, gauge: Gauge, threshold: int) -> None:
+        self.gauge = gauge
+        self.threshold = threshold
+        self.entries: list[Entry] = []
+        self.by_queue: dict[Queue, dict[Line, None]] = {}
+
+
+class Gates:
+    def __init__(self) -> None:
+        self._gates: dict[Gauge, tuple[list[int], list[Gate]]] = {}  # in order of threshold
+        self._eased: dict[Gauge, None] = {}
+        self._deserted: dict[Gauge, None] = {}
+
+    def in_use(self) -> bool:
+        return bool(self._gates)
+
+    def park(self, entry: Entry, bar: Bar) -> None:
+        gauge, threshold = bar
+        if gauge not in self._gates:
+            self._gates[gauge] = ([], [])
+            gauge.watch()
+        thresholds, gates = self._gates[gauge]
+        index = bisect_left(thresholds, threshold)
+        if index == len(thresholds) or thresholds[index] != threshold:
+            thresholds.insert(index, threshold)
+            gates.insert(index, Gate(gauge, threshold))
+        gate, line = gates[index], entry[3]
+        lines = gate.by_queue.setdefault(line.queue, {})
+        if line not in lines:
+            lines[line] = None
+            insort(gate.entries, entry)
+            line.gates.append((gate, entry))
+
+    def unpark(self, line: Line) -> None:
+        for gate, entry in line.gates:
+            del gate.entries[bisect_left(gate.entries, entry)]
+            lines = gate.by_queue[line.queue]
+            del lines[line]
+            if not lines:
+                del gate.by_queue[line.queue]
+            if not gate.entries:
+                self._remove(gate)
+        line.gates = []
+
+    def _remove(self, gate: Gate) -> None:
+        thresholds, gates = self._gates[gate.gauge]
+        index = bisect_left(thresholds, gate.threshold)
+        del thresholds[index], gates[index]
+        if not gates:
+            del self._gates[gate.gauge]
+            self._deserted[gate.gauge] = None
+
+    def ease(self, gauge: Gauge) -> None:
+        """Its reading may have risen."""
+        if gauge in self._gates:
+            self._eased[gauge] = None
+
+    def opened(self) -> list[Gate]:
+        opened: list[Gate] = []
+        if self._eased:
+            still_open: dict[Gauge, None] = {}
+            for gauge in self._eased:
+                if gauge in self._gates:
+                    thresholds, gates = self._gates[gauge]
+                    reached = bisect_right(thresholds, gauge.reading(thresholds[-1]))
+                    if reached:
+                        opened += gates[:reached]
+                        still_open[gauge] = None
+            self._eased = still_open
+        return opened
+
+    def tidy(self) -> None:
+        """At the end of a cycle, since within one a line often returns to the gate that it left."""
+        if self._deserted:
+            for gauge in self._deserted:
+                if gauge not in self._gates:
+                    gauge.unwatch()
+            self._deserted.clear()

@@ -1,0 +1,337 @@
+"""All nodes, indexed by who may use them and by their room.
+
+Booking only marks a node stale. The indexes catch up at the next search, and never during a trial, so
+trying a placement or an eviction and undoing it costs no index work.
+"""
+
+from collections.abc import Iterable, Iterator
+from heapq import heapify, heappop, heappush
+from typing import Final
+
+from pipeline.core.placement.demands import Demand, NodeFilter
+from pipeline.core.placement.nodes import Key, Node
+from pipeline.core.placement.scoring import Ranking, Scorer
+from pipeline.core.shapes import Part
+from topics.codec import encode
+from topics.config import Flavor
+from topics.events import Tasks
+from topics.quantities import is_device
+
+_SHORT: Final = 8  # a shortlist up to this long is quicker to score than the index is to search
+_VIEWS_PER_NODE: Final = 32
+_REMEMBERED_DEMANDS: Final = 16_384
+
+
+def _importance(resource: str) -> tuple[bool, bool, bool, str]:
+    return not is_device(resource), resource != "cpu", resource != "memory", resource
+
+
+class View:
+    """The schedulable nodes that one filter accepts."""
+
+    def __init__(self, node_filter: NodeFilter, ranking: Ranking) -> None:
+        self.filter = node_filter
+        self.ranking = ranking
+        self.members: dict[str, Node] = {}
+        self.peaks: dict[str, Peak] = {}
+
+    def join(self, node: Node) -> None:
+        if node.schedulable and self.filter.accepts(node):
+            self.members[node.name] = node
+            node.views.append(self)
+            if node.key is not None:
+                self.ranking.add(node.key)
+
+    def most_free(self, resource: str) -> int:
+        peak = self.peaks.get(resource)
+        if peak is None:
+            peak = self.peaks[resource] = Peak(resource, self.members)
+        return peak.value()
+
+
+class Peak:
+    """The most that any one node of a view has free of a resource."""
+
+    def __init__(self, resource: str, members: dict[str, Node]) -> None:
+        self._resource = resource
+        self._members = members
+        self._heap: list[tuple[int, str]] = []  # never below the truth, and corrected when read
+        self._rebuild()
+
+    def _entry(self, node: Node) -> tuple[int, str]:
+        return -node.free.get(self._resource, 0), node.name
+
+    def _rebuild(self) -> None:
+        self._heap = [self._entry(node) for node in self._members.values()]
+        heapify(self._heap)
+
+    def grew(self, node: Node) -> None:
+        heappush(self._heap, self._entry(node))
+        if len(self._heap) > 4 * len(self._members):
+            self._rebuild()
+
+    def value(self) -> int:
+        heap = self._heap
+        while heap:
+            node = self._members.get(heap[0][1])
+            if node is not None and heap[0] == self._entry(node):
+                return max(0, -heap[0][0])
+            heappop(heap)
+            if node is not None:
+                heappush(heap, self._entry(node))
+        return 0
+
+
+class Cluster:
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+        self.nodes: dict[str, Node] = {}
+        self.groups: dict[str, dict[Node, int]] = {}  # where each constraint group has tasks
+        self.trials = 0
+        self.eased: dict[Demand, None] = {}  # watched demands that gained a node
+        self._stale: dict[Node, None] = {}
+        self._grown: dict[Node, None] = {}
+        self._views: dict[bytes, View] = {}
+        self._memberships = 0
+        self._by_label: dict[str, dict[str, dict[Node, None]]] = {}
+        self._demands: dict[bytes, Demand] = {}
+        self._watched: dict[Demand, None] = {}
+
+    def reset(self, scorer: Scorer) -> None:
+        """Drop every index."""
+        scorer.resources = self.scorer.resources
+        self.scorer = scorer
+        self._demands.clear()
+        self._watched.clear()
+        self.eased.clear()
+        self._drop_keys()
+
+    def _drop_keys(self) -> None:
+        self._drop_views()
+        for node in self.nodes.values():
+            node.key = None
+            self._stale[node] = None
+
+    def _drop_views(self) -> None:
+        self._views.clear()
+        self._memberships = 0
+        for node in self.nodes.values():
+            node.views = []
+
+    def withdraw(self, node: Node) -> None:
+        """Take a node out of the indexes, before anything that is known of it changes."""
+        for view in node.views:
+            del view.members[node.name]
+            if node.key is not None:
+                view.ranking.remove(node.key)
+        node.views = []
+        node.key = None
+        node.schedulable = False
+        for label, by_value in self._by_label.items():
+            nodes = by_value.get(node.labels.get(label, ""))
+            if nodes is not None:
+                nodes.pop(node, None)
+
+    def remove(self, node: Node) -> None:
+        if self.nodes.get(node.name) is node:
+            self.withdraw(node)
+            del self.nodes[node.name]
+
+    def racks_near(self, wishes: Tasks) -> list[str]:
+        """The preferred racks, and those of the preferred hosts."""
+        hosts = [self.nodes[name] for name in wishes.hosts if name in self.nodes]
+        return list(
+            dict.fromkeys([*wishes.racks, *(host.labels["rack"] for host in hosts if "rack" in host.labels)])
+        )
+
+    def enter(self, node: Node) -> None:
+        node.labels = node.own_labels if node.rack is None else {"rack": node.rack, **node.own_labels}
+        self.recount(node)
+        if not all(resource in self.scorer.resources for resource in node.free):
+            self.scorer.resources = sorted({*self.scorer.resources, *node.free}, key=_importance)
+            self._drop_keys()
+        for label, by_value in self._by_label.items():
+            by_value.setdefault(node.labels.get(label, ""), {})[node] = None
+        for view in self._views.values():
+            view.join(node)
+
+    def recount(self, node: Node) -> None:
+        node.recount()
+        self._stale[node] = None
+        self._grown[node] = None
+
+    def set_stops_aside(self, nodes: Iterable[Node], aside: bool) -> None:
+        for node in nodes:
+            node.recount(with_stops=not aside)
+            self._stale[node] = None
+
+    def book(self, node: Node, part: Part, devices: tuple[int, ...], sign: int) -> None:
+        node.book(part, devices, sign)
+        self._stale[node] = None
+        if sign < 0 and not self.trials:
+            self._grown[node] = None
+        if part.groups:
+            self.count_in_groups(node, part, sign)
+
+    def count_in_groups(self, node: Node, part: Part, sign: int) -> None:
+        for group in part.groups:
+            counts = self.groups.setdefault(group, {})
+            counts[node] = counts.get(node, 0) + sign
+            if not counts[node]:
+                del counts[node]
+                if not counts:
+                    del self.groups[group]
+
+    def begin_trial(self) -> None:
+        """Every booking until `end_trial` must be undone by then."""
+        self.refresh()
+        self.trials += 1
+
+    def end_trial(self) -> None:
+        self.trials -= 1
+
+    def refresh(self) -> None:
+        if self.trials or not self._stale:
+            return
+        for node in self._stale:
+            old = node.key
+            new = node.key = self.scorer.key(node) if node.is_open() else None
+            if new != old:
+                for view in node.views:
+                    if old is not None:
+                        view.ranking.remove(old)
+                    if new is not None:
+                        view.ranking.add(new)
+        self._stale.clear()
+        if self._grown:
+            for node in self._grown:
+                self._offer(node)
+            self._grown.clear()
+
+    def _offer(self, node: Node) -> None:
+        for view in node.views:
+            for peak in view.peaks.values():
+                peak.grew(node)
+        if node.key is not None:
+            for demand in self._watched:
+                if demand.suits(node) and demand.shortlist is not None:
+                    demand.shortlist[node] = None
+                    self.eased[demand] = None
+
+    def demand(self, part: Part, flavors: Iterable[Flavor]) -> Demand:
+        """Shared between queues, so that one look at a freed node serves them all."""
+        node_filter = NodeFilter(part, flavors)
+        key = node_filter.key + encode((part.request, part.exclusive))
+        demand = self._demands.get(key)
+        if demand is None:
+            if len(self._demands) >= _REMEMBERED_DEMANDS:
+                self._demands.clear()
+            demand = self._demands[key] = Demand(self, node_filter)
+        return demand
+
+    def watch(self, demand: Demand) -> None:
+        if demand.shortlist is None:
+            demand.shortlist = dict.fromkeys(self.with_room(demand))
+            self._watched[demand] = None
+
+    def unwatch(self, demand: Demand) -> None:
+        demand.shortlist = None
+        self._watched.pop(demand, None)
+
+    def view(self, node_filter: NodeFilter) -> View:
+        view = self._views.get(node_filter.key)
+        if view is None:
+            if self._memberships > _VIEWS_PER_NODE * (len(self.nodes) + 64):
+                self._drop_views()
+            view = self._views[node_filter.key] = View(node_filter, self.scorer.ranking())
+            for node in self._plausible(node_filter):
+                view.join(node)
+            self._memberships += len(view.members) + _VIEWS_PER_NODE // 2
+        return view
+
+    def _plausible(self, node_filter: NodeFilter) -> Iterable[Node]:
+        pinned = node_filter.pinned
+        if pinned is not None:
+            return [self.nodes[pinned]] if pinned in self.nodes else []
+        fewest: dict[Node, None] | None = None
+        for label, value in [*node_filter.labels, *node_filter.part.selector.items()]:
+            if label not in self._by_label:
+                by_value = self._by_label[label] = {}
+                for node in self.nodes.values():
+                    by_value.setdefault(node.labels.get(label, ""), {})[node] = None
+            nodes = self._by_label[label].get(value, {})
+            if fewest is None or len(nodes) < len(fewest):
+                fewest = nodes
+        return self.nodes.values() if fewest is None else fewest
+
+    def _short(self, demand: Demand) -> list[Node] | None:
+        """Every node that suits, if they are few and known without a search."""
+        shortlist = demand.shortlist
+        if shortlist is None or len(shortlist) > _SHORT * _SHORT:
+            return None
+        if self.trials:
+            return [node for node in shortlist | self._stale if demand.suits(node)]
+        nodes = [node for node in shortlist if demand.suits(node)]
+        if len(nodes) < len(shortlist):
+            demand.shortlist = dict.fromkeys(nodes)
+        return nodes
+
+    def _indexed(self, demand: Demand, stale: dict[Node, None]) -> Iterator[Node]:
+        part = demand.part
+        for resource in part.request:
+            if resource not in self.scorer.resources:
+                return
+        for name in self.view(demand.filter).ranking.names(part):
+            node = self.nodes[name]
+            if node not in stale and node.fits(part):
+                yield node
+
+    def with_room(self, demand: Demand) -> Iterator[Node]:
+        """Every node that suits, in no stated order."""
+        self.refresh()
+        short = self._short(demand)
+        if short is not None:
+            yield from short
+            return
+        for node in self._stale:
+            if demand.suits(node):
+                yield node
+        found = 0
+        for node in self._indexed(demand, self._stale):
+            found += 1
+            yield node
+        if demand.shortlist is not None and not self.trials and found < len(demand.shortlist):
+            demand.shortlist = dict.fromkeys(self._indexed(demand, self._stale))
+
+    def best(self, demand: Demand) -> Node | None:
+        self.refresh()
+        if self._stale or (demand.shortlist is not None and len(demand.shortlist) <= _SHORT):
+            return next(self.ranked(demand, again=False), None)
+        return next(self._indexed(demand, self._stale), None)
+
+    def ranked(self, demand: Demand, again: bool) -> Iterator[Node]:
+        """The nodes that suit, best first. With `again`, one that the caller has booked comes up anew
+        for as long as it has room, so the caller must be in a trial."""
+        self.refresh()
+        part = demand.part
+        short = self._short(demand)
+        if short is not None:
+            return self.merged(part, short, iter(()), again)
+        stale = dict(self._stale)
+        moved = [node for node in stale if demand.suits(node)]
+        return self.merged(part, moved, self._indexed(demand, stale), again)
+
+    def merged(self, part: Part, unsorted: list[Node], in_order: Iterator[Node], again: bool) -> Iterator[Node]:
+        score = self.scorer.score
+        heap: list[tuple[Key, Node]] = [(score(node, part), node) for node in unsorted]
+        heapify(heap)
+        upcoming = next(in_order, None)
+        while heap or upcoming is not None:
+            from_index = upcoming is not None and (not heap or score(upcoming, part) < heap[0][0])
+            node = upcoming if from_index and upcoming is not None else heappop(heap)[1]
+            load = node.load
+            yield node
+            if again and node.load > load and node.fits(part):
+                heappush(heap, (score(node, part), node))
+            if from_index:
+                upcoming = next(in_order, None)

@@ -1,0 +1,203 @@
+"""One node: what is known of it, what runs on it, and the room that is left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+from pipeline.core.resources import Resources, add
+from pipeline.core.shapes import Part
+from pipeline.core.workloads import Stop, Task
+from topics.events import NodeState
+from topics.quantities import WHOLE, is_device
+from topics.selectors import Taint
+
+if TYPE_CHECKING:
+    from pipeline.core.placement.cluster import View
+
+PLENTY: Final = 1 << 60
+
+Key: TypeAlias = tuple[Any, ...]
+"""A node's entry in an index, or its score. It ends with the node's name, and lower is better."""
+
+Use: TypeAlias = dict[tuple[str, int], int]
+"""Amounts by resource and device. The device is -1 for a resource that has none."""
+
+
+def device_count(amount: int) -> int:
+    """How many devices a request sits on."""
+    return -(-amount // WHOLE)
+
+
+def _use(bookings: Iterable[Task | Stop]) -> Use:
+    use: Use = {}
+    for booking in bookings:
+        amounts = [((resource, -1), amount) for resource, amount in booking.part.plain]
+        amounts.append((("pods", -1), WHOLE))
+        indices = iter(booking.devices)
+        for resource, amount in booking.part.devices:
+            amounts += [((resource, next(indices)), min(amount, WHOLE)) for _ in range(device_count(amount))]
+        for where, amount in amounts:
+            use[where] = use.get(where, 0) + amount
+    return use
+
+
+class Node:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.known = False  # False while only tasks or containers have named it
+        self.allocatable: Resources = {}
+        self.own_labels: dict[str, str] = {}
+        self.rack: str | None = None
+        self.labels: dict[str, str] = {}  # its own, and `rack`
+        self.taints: tuple[Taint, ...] = ()
+        self.unhealthy: tuple[int, ...] = ()
+        self.state: NodeState = "ready"
+        self.state_since = 0
+        self.deadline: int | None = None
+        self.drained = False  # the notice has gone out
+        self.blacklisted = False
+
+        self.tasks: dict[Task, None] = {}
+        self.stops: list[Stop] = []
+
+        self.free: Resources = {}  # for a device resource, the largest request that fits
+        self.devices: dict[str, list[int]] = {}  # the free part of each; negative if it is gone but in use
+        self.pods_free = PLENTY
+        self.load = 0  # tasks that have room here
+        self.exclusive = 0
+        self.overfull = False
+        self.schedulable = False
+        self.key: Key | None = None  # as last indexed; None if it took nothing then
+        self.views: list[View] = []
+
+    def is_open(self) -> bool:
+        return self.schedulable and self.pods_free > 0 and not self.exclusive and not self.overfull
+
+    def fits(self, part: Part) -> bool:
+        free = self.free
+        for resource, amount in part.request.items():
+            if free.get(resource, 0) < amount:
+                return False
+        return self.is_open() and not (part.exclusive and self.load)
+
+    def copies(self, part: Part) -> int:
+        """How many such tasks fit."""
+        if not self.fits(part):
+            return 0
+        copies = 1 if part.exclusive else self.pods_free
+        for resource, amount in part.plain:
+            copies = min(copies, self.free[resource] // amount)
+        for resource, amount in part.devices:
+            if amount >= WHOLE:
+                copies = min(copies, self.free[resource] // amount)
+            else:
+                shared = sum(free // amount for free in self.usable_devices(resource))
+                copies = min(copies, shared, sum(self.devices[resource]) // amount)
+        return copies
+
+    def usable_devices(self, resource: str) -> list[int]:
+        """The free part of each device, with none for one that is unhealthy or overbooked."""
+        unhealthy = self.unhealthy
+        return [
+            0 if free < 0 or index in unhealthy else free for index, free in enumerate(self.devices[resource])
+        ]
+
+    def book(self, part: Part, devices: tuple[int, ...], sign: int) -> None:
+        """Take one task's room, or with -1 give it back. Resources that the node does not list are free."""
+        free = self.free
+        for resource, amount in part.plain:
+            if resource in free:
+                free[resource] -= sign * amount
+        first = 0
+        for resource, amount in part.devices:
+            last = first + device_count(amount)
+            if resource in free:
+                own = self.devices[resource]
+                for index in devices[first:last]:
+                    own[index] -= sign * min(amount, WHOLE)
+                free[resource] = self._largest_request(resource)
+            first = last
+        self.pods_free -= sign
+        self.load += sign
+        if part.exclusive:
+            self.exclusive += sign
+        if self.overfull or sign > 0:
+            self.overfull = bool(free) and min(free.values()) < 0
+
+    def _largest_request(self, resource: str) -> int:
+        own = self.devices[resource]
+        usable = self.usable_devices(resource) if self.unhealthy else own
+        untouched = usable.count(WHOLE)
+        return min(untouched * WHOLE if untouched else max(usable), sum(own))
+
+    def recount(self, with_stops: bool = True) -> None:
+        """Derive the room from scratch.
+
+        Stopping tasks and the tasks that wait for their room never run together, so whichever of the
+        two needs more is what counts.
+        """
+        tasks = [task for task in self.tasks if task.container is None]
+        stops = [stop for stop in self.stops if stop.container is None] if with_stops else []
+        use = _use(tasks)
+        claimed = _use(task for task in tasks if not task.attempt) if stops else {}
+        for where, amount in _use(stops).items():
+            use[where] = use.get(where, 0) + max(0, amount - claimed.get(where, 0))
+
+        self.free = {}
+        self.devices = {}
+        for resource, amount in self.allocatable.items():
+            if is_device(resource):
+                size = max([device_count(amount), *(index + 1 for name, index in use if name == resource)])
+                self.devices[resource] = [
+                    self._capacity(resource, index) - use.get((resource, index), 0) for index in range(size)
+                ]
+                self.free[resource] = self._largest_request(resource)
+            elif resource != "pods":
+                self.free[resource] = amount - use.get((resource, -1), 0)
+        self.pods_free = (self._capacity("pods", -1) - use.get(("pods", -1), 0)) // WHOLE
+        self.load = len(tasks) + len(stops)
+        self.exclusive = sum(task.part.exclusive for task in tasks) + sum(stop.part.exclusive for stop in stops)
+        self.overfull = min(self.free.values(), default=0) < 0
+        self.schedulable = self.known and self.state == "ready" and not self.blacklisted
+
+    def _capacity(self, resource: str, device: int) -> int:
+        if device >= 0:
+            return max(0, min(WHOLE, self.allocatable.get(resource, 0) - device * WHOLE))
+        return self.allocatable.get(resource, PLENTY * WHOLE if resource == "pods" else 0)
+
+    def is_clear_for(self, claims: list[Task]) -> bool:
+        """Whether tasks whose room is held could start beside all that really runs here."""
+        present: list[Task | Stop] = [task for task in self.tasks if task.attempt and task.container is None]
+        present += [stop for stop in self.stops if stop.container is None]
+        if present and any(each.part.exclusive for each in [*present, *claims]):
+            return False
+        use = _use(present)
+        return self.schedulable and all(
+            use.get(where, 0) + amount <= self._capacity(*where) and where[1] not in self.unhealthy
+            for where, amount in _use(claims).items()
+        )
+
+    def guess_devices(self) -> list[Task]:
+        """Find devices for adopted tasks that named none, around those that did. Returns those that moved."""
+        moved = []
+        use = _use(task for task in self.tasks if not task.guessed and task.container is None)
+        for task in sorted((task for task in self.tasks if task.guessed), key=lambda task: task.attempt):
+            devices: list[int] = []
+            for resource, amount in task.part.devices:
+                each, index = min(amount, WHOLE), 0
+                for _ in range(device_count(amount)):
+                    while use.get((resource, index), 0) + each > WHOLE:
+                        index += 1
+                    use[resource, index] = use.get((resource, index), 0) + each
+                    devices.append(index)
+            if task.devices != tuple(devices):
+                task.devices = tuple(devices)
+                moved.append(task)
+        return moved
+
+    def used(self) -> Resources:
+        total: Resources = {}
+        for task in self.tasks:
+            add(total, task.part.request)
+        return total

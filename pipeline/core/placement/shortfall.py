@@ -1,0 +1,114 @@
+"""For autoscalers: how many more nodes of which shape would hold the tasks that have no room."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import TypeAlias
+
+from pipeline.core.placement.demands import Demand
+from pipeline.core.placement.nodes import Node
+from pipeline.core.placement.scoring import Scorer
+from pipeline.core.resources import Resources, dominant_share
+from pipeline.core.shapes import Part
+from topics.quantities import WHOLE, is_device
+
+Holding: TypeAlias = list[tuple[Part, int]]
+"""How many tasks of each pod set one new node would hold."""
+
+
+class NodeShape:
+    """A kind of node to add. Those that would be filled alike are handled together."""
+
+    def __init__(
+        self, allocatable: Resources, labels: dict[str, str], flavor: str | None, like: Node | None
+    ) -> None:
+        self.allocatable = allocatable
+        self.labels = labels
+        self.flavor = flavor
+        self.like = like  # an existing node of this shape
+        self.added: list[tuple[Holding, int]] = []
+
+    def count(self) -> int:
+        return sum(nodes for _, nodes in self.added)
+
+    def copies(self, holding: Holding, part: Part) -> int:
+        node = Node("")
+        node.known, node.allocatable = True, self.allocatable
+        node.recount()
+        for held, tasks in holding:
+            for _ in range(tasks):
+                node.book(held, Scorer().devices(node, held), 1)
+        return min(node.copies(part), _most_per_node(part))
+
+    def top_up(self, part: Part, tasks: int) -> int:
+        """Put tasks on the nodes added so far. Returns how many are left."""
+        groups, self.added = self.added, []
+        for holding, nodes in groups:
+            each = self.copies(holding, part) if tasks else 0
+            placed = min(tasks, nodes * each)
+            tasks -= placed
+            if untouched := nodes - (self.fill(holding, part, placed, each) if placed else 0):
+                self.added.append((holding, untouched))
+        return tasks
+
+    def fill(self, holding: Holding, part: Part, tasks: int, each: int) -> int:
+        """Returns how many nodes that takes."""
+        full, rest = divmod(tasks, each)
+        if full:
+            self.added.append(([*holding, (part, each)], full))
+        if rest:
+            self.added.append(([*holding, (part, rest)], 1))
+        return full + bool(rest)
+
+
+def _most_per_node(part: Part) -> int:
+    per_node = [rule for rule in part.constraints if rule.hard and rule.label is None]
+    return min((rule.max or 1 for rule in per_node if rule.kind in ("unique", "max-per-node")), default=WHOLE)
+
+
+class Shortfall:
+    """First fit onto new nodes."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._nodes = sorted((node for node in nodes if node.known), key=lambda node: node.name)
+        self._sizes: dict[bytes, list[Node]] = {}
+        self.shapes: dict[tuple[object, ...], NodeShape] = {}
+
+    def add(self, demand: Demand, flavor: str | None, tasks: int) -> None:
+        if demand.filter.pinned is not None:
+            return  # no new node could help
+        part = demand.part
+        labels = dict(sorted({**part.selector, **dict(demand.filter.labels)}.items()))
+        for shape in self.shapes.values():
+            if (shape.labels, shape.flavor) == (labels, flavor) and (
+                not shape.like or demand.filter.accepts(shape.like)
+            ):
+                tasks = shape.top_up(part, tasks)
+        if tasks:
+            best = self._best_shape(demand, labels, flavor)
+            shape = self.shapes.setdefault(
+                (tuple(best.allocatable.items()), tuple(labels.items()), flavor), best
+            )
+            shape.fill([], part, tasks, shape.copies([], part))
+
+    def _best_shape(self, demand: Demand, labels: dict[str, str], flavor: str | None) -> NodeShape:
+        """The existing shape that the task wastes least of, or else the task's own size."""
+        part, key = demand.part, demand.filter.key
+        if key not in self._sizes:
+            by_size = {
+                tuple(node.allocatable.items()): node for node in self._nodes if demand.filter.accepts(node)
+            }
+            self._sizes[key] = [by_size[size] for size in sorted(by_size)]
+        shapes = [NodeShape(node.allocatable, labels, flavor, node) for node in self._sizes[key]]
+        own_size = {
+            name: max(amount, WHOLE) if is_device(name) else amount for name, amount in part.request.items()
+        }
+        return min(
+            (shape for shape in shapes if shape.copies([], part)),
+            key=lambda shape: _waste(shape, part),
+            default=NodeShape(own_size, labels, flavor, None),
+        )
+
+
+def _waste(shape: NodeShape, part: Part) -> tuple[bool, Fraction]:
+    idle_devices = any(is_device(name) and name not in part.request for name in shape.allocatable)
+    return idle_devices, -dominant_share(part.request, shape.allocatable)

@@ -1,0 +1,147 @@
+"""Kueue's fair-sharing preemption: take from the branch with the highest share while that evens things out."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
+
+from pipeline.core.preemption.candidates import Need, Policy, borrows, merged, order
+from pipeline.core.quota.shares import Share, borrows_anything, share
+from pipeline.core.quota.tree import Queue
+from pipeline.core.workloads import Run
+
+
+class _Stream:
+    """A queue's candidates, fetched only as they are wanted."""
+
+    def __init__(self, runs: Iterator[Run]) -> None:
+        self._runs = runs
+        self.next: Run | None = next(runs, None)
+
+    def pop(self) -> Run:
+        run = self.next
+        assert run is not None
+        self.next = next(self._runs, None)
+        return run
+
+
+class Fair(Policy):
+    def __init__(self, need: Need) -> None:
+        self._need = need
+        self._shares: dict[Queue, Share] = {}  # until the next eviction
+
+    def _share(self, queue: Queue) -> Share:
+        if queue not in self._shares:
+            self._shares[queue] = share(queue, self._need.bid.pool.size)
+        return self._shares[queue]
+
+    def _within_guarantee(self) -> bool:
+        need = self._need
+        return bool(need.queue.quotas) and not borrows(need.queue, need.contested or need.slots)
+
+    def _sides(self, rival: Queue) -> tuple[Queue, Queue]:
+        """The preemptor's and the rival's branch directly under their common ancestor."""
+        theirs = self._need.branch_of(rival)[-1]
+        return self._need.queue.path[-len(theirs.path)], theirs
+
+    def _share_without(self, queue: Queue, run: Run) -> Share:
+        run.charge(-1)
+        after = share(queue, self._need.bid.pool.size)
+        run.charge(1)
+        return after
+
+    def _evict(self, run: Run) -> bool:
+        self._need.trial.evict(run)
+        self._shares.clear()
+        return self._need.has_quota()
+
+    def free_quota(self) -> bool:
+        need = self._need
+        if need.has_quota():
+            return True
+        self._shares.clear()
+        within_guarantee = self._within_guarantee()
+        streams = {need.queue: _Stream(need.own_candidates(need.contested))}
+        for rival in need.rivals():
+            if borrows(rival, need.contested):
+                streams[rival] = _Stream(need.foreign_candidates(rival, need.contested))
+        rejected: dict[Queue, deque[Run]] = {}
+        while (queue := self._target(need.queue.path[-1], streams)) is not None:
+            if queue is need.queue or within_guarantee:
+                victim: Run | None = streams[queue].pop()
+            else:
+                victim = self._leaving_no_less(queue, streams[queue], rejected.setdefault(queue, deque()))
+            if victim is not None and self._evict(victim):
+                return True
+
+        streams = {rival: _Stream(iter(runs)) for rival, runs in rejected.items()}
+        while (queue := self._target(need.queue.path[-1], streams)) is not None:
+            ours, theirs = self._sides(queue)
+            victim = streams.pop(queue).pop()
+            if self._share(ours) < self._share(theirs) and self._evict(victim):
+                return True
+        return False
+
+    def _leaving_no_less(self, rival: Queue, stream: _Stream, rejected: deque[Run]) -> Run | None:
+        """The first victim whose branch would keep a share at least the preemptor's."""
+        ours, theirs = self._sides(rival)
+        if self._share(ours) > self._share(theirs):
+            # Evicting only lowers their share, and the second strategy looks at the first rejected alone.
+            rejected.append(stream.pop())
+            stream.next = None
+        while stream.next is not None:
+            run = stream.pop()
+            if self._share(ours) <= self._share_without(theirs, run):
+                return run
+            rejected.append(run)
+        return None
+
+    def _target(self, queue: Queue, streams: dict[Queue, _Stream]) -> Queue | None:
+        """Descend by highest share to a queue that has a candidate. Ties go to parents, then by candidate."""
+        need = self._need
+        if not queue.children:
+            return queue if queue in streams and streams[queue].next is not None else None
+        best: tuple[tuple[Share, bool, tuple[int, ...]], Queue] | None = None
+        for child in queue.children:
+            if not child.children and child not in streams:
+                continue
+            target = self._target(child, streams)
+            if target is None or not (child in need.queue.path or borrows_anything(child)):
+                continue
+            run = streams[target].next
+            assert run is not None
+            sooner = () if child.children else (int(child is not need.queue), *(-value for value in order(run)))
+            standing = (self._share(child), bool(child.children), sooner)
+            if best is None or standing >= best[0]:
+                best = (standing, target)
+        return best[1] if best else None
+
+    def room_candidates(self) -> Iterator[Run]:
+        need = self._need
+        self._shares.clear()
+        by_share: dict[Share, list[Queue]] = {}
+        for rival in need.rivals():
+            ours, theirs = self._sides(rival)
+            if need.hogs_room(rival) and (self._within_guarantee() or self._share(ours) < self._share(theirs)):
+                by_share.setdefault(self._share(theirs), []).append(rival)
+        foreign = (
+            merged(need.foreign_candidates(rival, None) for rival in by_share[each])
+            for each in sorted(by_share, reverse=True)
+        )
+        return chain(chain.from_iterable(foreign), need.own_candidates(None))
+
+    def may_take_room_of(self, run: Run) -> bool:
+        need, rival = self._need, run.workload.queue
+        if rival is need.queue:
+            return True
+        self._shares.clear()
+        ours, theirs = self._sides(rival)
+        if not need.hogs_room(rival) or (
+            rival.quotas and not all(map(borrows_anything, need.branch_of(rival)))
+        ):
+            return False
+        return self._within_guarantee() or self._share(ours) < self._share(theirs)
+
+    def reason_for(self, run: Run) -> str:
+        if run.workload.queue is self._need.queue:
+            return "priority"
+        return "reclaimed" if self._within_guarantee() else "fair-share"

@@ -1,0 +1,59 @@
+"""Charging work that already runs, which no quota may refuse: on adoption, restore or reconfiguration."""
+
+from collections.abc import Mapping
+
+from pipeline.core.labels import carries
+from pipeline.core.quota.accounts import NO_FLAVOR, Charges
+from pipeline.core.quota.limits import limit_charges, running_counters, share_charges
+from pipeline.core.quota.plans import counted, plan_for, resource_groups
+from pipeline.core.shapes import Part
+from pipeline.core.workloads import Run
+from topics.config import Flavor
+from topics.decisions import AdmittedPodSet
+
+
+def fill_in_flavors(run: Run, flavors: Mapping[str, Flavor], afresh: bool) -> None:
+    """Give a flavor to each resource that has none, or with `afresh` to all. The run must be uncharged."""
+    pod_sets = []
+    for part, pod_set in zip(run.workload.shape.parts, run.pod_sets, strict=True):
+        chosen = dict(pod_set.flavors)
+        for resources, names in resource_groups(run.workload.queue).items():
+            wanted = [resource for resource in counted(part) if resource in resources]
+            held = next((chosen[resource] for resource in wanted if chosen.get(resource) in names), None)
+            missing = [resource for resource in wanted if afresh or resource not in chosen]
+            if missing and pod_set.count:
+                name = held if held and not afresh else _likeliest(run, part, names, flavors)
+                chosen.update(dict.fromkeys(missing, name))
+        pod_sets.append(AdmittedPodSet(pod_set.name, pod_set.count, chosen))
+    run.pod_sets = tuple(pod_sets)
+
+
+def _likeliest(run: Run, part: Part, names: list[str], flavors: Mapping[str, Flavor]) -> str:
+    """The flavor of the nodes that it runs on; failing that, the first that it could have been given."""
+    workload = run.workload
+    nodes = [t.node for t in run.tasks.values() if t.part.index == part.index and t.node and t.node.known]
+    plan = plan_for(workload.queue, workload.shape, workload.submission.user, flavors)
+    eligible = {option.name for c in plan.choices if c.part.index == part.index for option in c.options}
+
+    def evidence(name: str) -> tuple[int, bool]:
+        labels = flavors[name].labels.items() if name in flavors else {}.items()
+        return sum(carries(node.labels, labels) for node in nodes), name in eligible
+
+    return max(names, key=evidence)
+
+
+def link_charges(run: Run) -> None:
+    """Find the accounts for a run's stored flavors."""
+    queue = run.workload.queue
+    user = run.workload.submission.user or ""
+    run.counters = running_counters(queue)
+    run.charges = []
+    for part, pod_set in zip(run.workload.shape.parts, run.pod_sets, strict=True):
+        request = counted(part) if "pods" in pod_set.flavors else part.request
+        charges: Charges = [
+            (queue.account((pod_set.flavors.get(resource, NO_FLAVOR), resource)), amount)
+            for resource, amount in request.items()
+        ]
+        run.charges.append(
+            charges + share_charges(queue, user, charges) + limit_charges(queue, user, counted(part))
+        )

@@ -1,0 +1,80 @@
+"""Limits beside the quota tree: Fenzo's caps on a group or a user, and YARN's share for each user."""
+
+from fractions import Fraction
+from math import ceil, floor
+from typing import Final
+
+from pipeline.core.quota.accounts import NO_FLAVOR, UNLIMITED, Account, Charges
+from pipeline.core.quota.bounds import Slot
+from pipeline.core.quota.tree import Queue
+from pipeline.core.resources import Resources
+from topics.config import UserShare
+from topics.quantities import parse_quantity
+
+RUNNING: Final[Slot] = (NO_FLAVOR, "")
+"""The slot that counts running workloads."""
+
+
+def _limit(queue: Queue, user: str | None, slot: Slot, limit: int) -> Account:
+    account = queue.limits.get((user, slot))
+    if account is None:
+        account = queue.limits[user, slot] = Account(queue.name, slot, None, limit=limit)
+        account.user = user
+    return account
+
+
+def limit_charges(queue: Queue, user: str, request: Resources) -> Charges:
+    """What one task counts against the `limits` and `user_limits` of the queue and its ancestors."""
+    charges: Charges = []
+    for level in queue.limited:
+        by_user = level.settings.user_limits
+        for whose, caps in ((None, level.settings.limits), (user, by_user.get(user, by_user.get("*", {})))):
+            for resource, amount in request.items():
+                if resource in caps:
+                    limit = parse_quantity(resource, caps[resource])
+                    charges.append((_limit(level, whose, (NO_FLAVOR, resource), limit), amount))
+    return charges
+
+
+def running_counters(queue: Queue) -> list[Account]:
+    return [
+        _limit(level, None, RUNNING, level.settings.max_running)
+        for level in queue.limited
+        if level.settings.max_running is not None
+    ]
+
+
+def share_charges(queue: Queue, user: str, charges: Charges) -> Charges:
+    """A user's own copy of quota charges, which `user_share` reads."""
+    share = queue.settings.user_share
+    if share is None:
+        return []
+    return [
+        (_limit(queue, user, account.slot, UNLIMITED), amount)
+        for account, amount in charges
+        if account.slot[0] != NO_FLAVOR and (not share.step or account.slot[1] in share.step)
+    ]
+
+
+def user_share(queue: Queue, share: UserShare, own: Account) -> int:
+    """How much a user may hold and still start more. Users are active while they have work waiting."""
+    account = queue.account(own.slot)
+    resource = own.slot[1]
+    step = max(1, parse_quantity(resource, share.step.get(resource, 0)))
+    guaranteed = max(account.guaranteed, step)
+    capacity = guaranteed if ceil(Fraction(account.held, step)) * step < guaranteed else account.held + step
+    if share.factor is None or not account.guaranteed:
+        cap = Fraction(account.potential())
+    else:
+        cap = guaranteed * _exact(share.factor)
+
+    active = {*queue.waiting_users, own.user or ""}
+    used = sum(theirs.used for user in active if (theirs := queue.limits.get((user, own.slot))))
+    weights = sum(_exact(share.weights.get(user, 1)) for user in active) if share.weights else len(active)
+    even = Fraction(used + step) / (weights or 1)
+    steps = ceil(min(cap, max(even, capacity * _exact(share.minimum_percent) / 100)) / step)
+    return floor(steps * _exact(share.weights.get(own.user or "", 1))) * step
+
+
+def _exact(number: float) -> Fraction:
+    return Fraction(str(number))

@@ -1,0 +1,1 @@
+"""The pool as rows of facts, and back."""

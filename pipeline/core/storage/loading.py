@@ -1,0 +1,177 @@
+"""Filling an empty pool from rows."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Final
+
+import msgspec
+from msgspec.json import Decoder, decode
+
+from pipeline.core.lifecycle.configuration import SCORERS, derive
+from pipeline.core.lifecycle.requests import request_for, request_of_stop
+from pipeline.core.lifecycle.stops import add_stop
+from pipeline.core.matching.requests import Request
+from pipeline.core.pool import Changes, Pool
+from pipeline.core.shapes import Part
+from pipeline.core.storage import rows as stored
+from pipeline.core.workloads import Retries, Run, Stop, Task, Workload
+from topics.errors import InputError
+from topics.times import format_time
+from topics.versions import FORMAT
+
+_WORKLOAD: Final = Decoder(stored.WorkloadRow | stored.TombstoneRow)
+_TASKS: Final = Decoder(list[stored.TaskRow])
+_MATCHER_KINDS: Final = ("container", "matching")
+
+
+def load(pool: Pool, rows: Mapping[str, bytes]) -> None:
+    if "progress" not in rows or "config" not in rows:
+        raise InputError(
+            f"the stored state of pool {pool.name} is incomplete: it lacks its progress or config row"
+        )
+    tracks_changes, pool.changes = pool.changes is not None, None
+    try:
+        _load(pool, rows)
+    except msgspec.DecodeError as error:
+        raise InputError(f"the stored state of pool {pool.name} cannot be read: {error}") from None
+    pool.unannounced.clear()
+    if tracks_changes:
+        pool.changes = Changes()
+
+
+def _load(pool: Pool, rows: Mapping[str, bytes]) -> None:
+    _load_progress(pool, rows["progress"])
+    kinds: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for key, row in rows.items():
+        kind, _, name = key.partition("/")
+        kinds[kind][name] = row
+    settings = decode(rows["config"], type=stored.ConfigRow)
+    pool.config = settings.config
+    pool.failures = {name: decode(row, type=stored.FailuresRow) for name, row in kinds["failures"].items()}
+    for name, row in kinds["history"].items():
+        past = decode(row, type=stored.HistoryRow)
+        pool.history.records[name] = (past.time, past.average)
+    for name, row in kinds["node"].items():
+        _load_node(pool, name, decode(row, type=stored.NodeRow))
+    _load_workloads(pool, kinds)
+    for _, row in sorted((int(attempt), row) for attempt, row in kinds["stop"].items()):
+        facts = decode(row, type=stored.StopRow)
+        part = Part("", facts.size, 0, 0, 0)
+        add_stop(
+            pool,
+            Stop(facts, pool.node(facts.node), part, request_of_stop(facts, part) if facts.container else None),
+        )
+
+    scorer = SCORERS[pool.config.node_score]()
+    if "scorer" in rows:
+        scorer.restore(rows["scorer"])
+    derive(pool, settings.retired, scorer)
+    _load_matcher(pool, {key: row for key, row in rows.items() if key.startswith(_MATCHER_KINDS)})
+
+
+def _load_progress(pool: Pool, row: bytes) -> None:
+    version = decode(row, type=dict).get("format")
+    if version != FORMAT:
+        raise InputError(
+            f"pool {pool.name} is stored in format {version}, and this release reads format {FORMAT}"
+        )
+    progress = decode(row, type=stored.ProgressRow)
+    pool.seq, pool.arrivals, pool.epoch = progress.seq, progress.arrivals, progress.epoch
+    pool.now, pool.time = progress.now, format_time(progress.now)
+    pool.tombstones.serial = progress.tombstones
+    pool.blacklist_ignored = progress.blacklist_ignored
+
+
+def _load_node(pool: Pool, name: str, row: stored.NodeRow) -> None:
+    node = pool.node(name)
+    node.known = True
+    node.allocatable, node.own_labels, node.rack = row.allocatable, row.labels, row.rack
+    node.taints, node.unhealthy = row.taints, row.unhealthy
+    node.state, node.state_since, node.deadline, node.drained = (
+        row.state,
+        row.state_since,
+        row.deadline,
+        row.drained,
+    )
+
+
+def _load_workloads(pool: Pool, kinds: dict[str, dict[str, bytes]]) -> None:
+    live: list[stored.WorkloadRow] = []
+    dead: list[tuple[int, str, int]] = []
+    for kind in ("workload", "released"):
+        for name, data in kinds[kind].items():
+            row = _WORKLOAD.decode(data)
+            if isinstance(row, stored.WorkloadRow):
+                live.append(row)
+            else:
+                dead.append((row.serial, f"{kind}/{name}", row.time))
+    for serial, key, time in sorted(dead):
+        pool.tombstones.restore(key, serial, time)
+
+    further: dict[str, list[stored.TaskRow]] = defaultdict(list)
+    for key, data in kinds["tasks"].items():
+        further[key.partition("/")[2]] += _TASKS.decode(data)
+    runs = []
+    for row in sorted(live, key=lambda row: row.arrival):
+        workload = pool.workloads[row.submission.workload] = _workload(pool, row)
+        if row.run is not None:
+            workload.run = _run(pool, workload, row.run, further.get(workload.name, []))
+            runs.append(workload.run)
+    deferred = [run for run in runs if any(task.node and not task.attempt for task in run.tasks.values())]
+    pool.deferred = dict.fromkeys(sorted(deferred, key=lambda run: run.attempt))
+
+
+def _workload(pool: Pool, row: stored.WorkloadRow) -> Workload:
+    finished = int(row.finished, 16) if row.finished else 0
+    shape = pool.shapes.of(row.submission, finished if row.run is None else 0)
+    workload = Workload(
+        row.submission, shape, pool.tree.get(row.queue), row.priority, row.arrival, row.submitted
+    )
+    workload.since, workload.estimate, workload.held = row.since, row.estimate, row.held
+    workload.finished = finished
+    workload.outcome = row.outcome or "succeeded"
+    workload.retries = _retries(row.retries)
+    workload.evicted_in = -1 if row.evicted_in is None else row.evicted_in
+    workload.announced = row.announced or ""
+    return workload
+
+
+def _run(pool: Pool, workload: Workload, row: stored.RunRow, further: list[stored.TaskRow]) -> Run:
+    run = Run(workload, row.attempt, row.started, row.placement, row.pod_sets)
+    run.adopted = row.adopted
+    for facts in row.tasks + sorted(further, key=lambda facts: facts.position):
+        task = run.tasks[facts.position] = Task(run, workload.shape.part_at(facts.position), facts.position)
+        run.live[task.part.index] += 1
+        task.attempt, task.matched_at, task.confirmed = facts.attempt, facts.matched_at, facts.confirmed
+        task.devices, task.guessed, task.container = facts.devices, facts.guessed, facts.container
+        task.retries = _retries(facts.retries)
+        if task.attempt:
+            pool.by_attempt[task.attempt] = task
+        if facts.node is not None:
+            task.node = pool.node(facts.node)
+            task.node.tasks[task] = None
+            if task.container is None:
+                pool.cluster.count_in_groups(task.node, task.part, 1)
+    return run
+
+
+def _retries(row: stored.RetriesRow | None) -> Retries | None:
+    return None if row is None else Retries(row.count, row.not_before, row.avoid)
+
+
+def _load_matcher(pool: Pool, rows: dict[str, bytes]) -> None:
+    waiting: list[Request] = []
+    running = [
+        (s.container, s.request, s.facts.attempt) for s in pool.stops.values() if s.container and s.request
+    ]
+    for workload in pool.workloads.values():
+        run = workload.run
+        for task in run.tasks.values() if run and run.placement == "containers" else ():
+            if task.retries is None or task.retries.not_before is None:
+                task.request = request_for(pool, task)
+                if task.container is None:
+                    waiting.append(task.request)
+                else:
+                    running.append((task.container, task.request, task.attempt))
+    pool.matcher.configure(pool.config.matching, pool.now)
+    pool.matcher.restore(rows, pool.now, waiting, running)

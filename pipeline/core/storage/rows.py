@@ -1,0 +1,117 @@
+"""The stored facts of a pool. These are format 1: add fields with defaults, and never change one."""
+
+from msgspec import Struct
+
+from topics.config import Config
+from topics.decisions import AdmittedPodSet
+from topics.events import NodeState, Outcome, Tasks, WorkloadSubmitted
+from topics.selectors import Taint
+
+
+class Row(Struct, kw_only=True, omit_defaults=True, gc=False):
+    pass
+
+
+class ProgressRow(Row, kw_only=True):
+    format: int
+    seq: int
+    now: int
+    arrivals: int
+    epoch: int
+    tombstones: int
+    blacklist_ignored: bool = False
+
+
+class ConfigRow(Row, kw_only=True):
+    config: Config
+    retired: dict[str, str | None] = {}
+
+
+class RetriesRow(Row):
+    count: int
+    not_before: int | None
+    avoid: tuple[str, ...]
+
+
+class TaskRow(Row, array_like=True):
+    position: int
+    attempt: int
+    node: str | None
+    matched_at: int
+    devices: tuple[int, ...] = ()
+    container: str | None = None
+    confirmed: bool = False
+    guessed: bool = False
+    retries: RetriesRow | None = None
+
+
+class RunRow(Row):
+    attempt: int
+    started: int
+    placement: str
+    pod_sets: tuple[AdmittedPodSet, ...]
+    tasks: list[TaskRow]
+    """The first chunk. A large workload has further rows, so that one task's change rewrites little."""
+    adopted: bool = False
+
+
+class WorkloadRow(Row, kw_only=True, tag_field="row", tag="workload"):
+    submission: WorkloadSubmitted
+    queue: str
+    priority: int
+    arrival: int
+    submitted: int
+    since: int
+    estimate: int | None = None
+    held: bool = False
+    finished: str | None = None
+    """In hexadecimal."""
+    outcome: Outcome | None = None
+    retries: RetriesRow | None = None
+    evicted_in: int | None = None
+    announced: str | None = None
+    run: RunRow | None = None
+
+
+class TombstoneRow(Row, tag_field="row", tag="tombstone"):
+    serial: int
+    time: int
+
+
+class StopRow(Row, kw_only=True):
+    workload: str
+    task: str
+    attempt: int
+    run_attempt: int
+    revoked: int
+    """The `seq` that told the executor."""
+    deadline: int
+    node: str
+    size: Tasks
+    order: tuple[int, int]
+    priority: int
+    devices: tuple[int, ...] = ()
+    container: str | None = None
+    owner: str | None = None
+
+
+class NodeRow(Row, kw_only=True):
+    allocatable: dict[str, int]
+    state: NodeState
+    state_since: int
+    labels: dict[str, str] = {}
+    rack: str | None = None
+    taints: tuple[Taint, ...] = ()
+    unhealthy: tuple[int, ...] = ()
+    deadline: int | None = None
+    drained: bool = False
+
+
+class FailuresRow(Row):
+    count: int
+    last: int
+
+
+class HistoryRow(Row):
+    time: int
+    average: dict[str, int]

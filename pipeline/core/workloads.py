@@ -1,0 +1,180 @@
+"""A workload, its current run, and that run's tasks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from pipeline.core.matching.requests import Request
+from pipeline.core.resources import Resources, add
+from pipeline.core.shapes import Part, Shape
+from pipeline.core.storage.rows import StopRow
+from topics.decisions import AdmittedPodSet
+from topics.events import Outcome, Tasks, WorkloadSubmitted
+from topics.times import to_millis
+
+if TYPE_CHECKING:
+    from pipeline.core.ordering.lines import Line
+    from pipeline.core.placement.nodes import Node
+    from pipeline.core.quota.accounts import Account, Charges
+    from pipeline.core.quota.tree import Queue
+
+_ARRIVAL_BITS: Final = 48
+
+
+class Retries:
+    """What failures have taught: about a gang, or under `placement: containers` about one task."""
+
+    __slots__ = ("avoid", "count", "not_before")
+
+    def __init__(self, count: int = 0, not_before: int | None = None, avoid: tuple[str, ...] = ()) -> None:
+        self.count = count
+        self.not_before = not_before
+        self.avoid = avoid
+
+
+class Workload:
+    __slots__ = (
+        "announced",
+        "arrival",
+        "estimate",
+        "evicted_in",
+        "finished",
+        "held",
+        "line",
+        "name",
+        "outcome",
+        "priority",
+        "queue",
+        "retries",
+        "run",
+        "shape",
+        "since",
+        "submission",
+        "submitted",
+    )
+
+    def __init__(
+        self, submission: WorkloadSubmitted, shape: Shape, queue: Queue, priority: int, arrival: int, now: int
+    ) -> None:
+        self.submission = submission
+        self.name = submission.workload
+        self.shape = shape
+        self.queue = queue
+        self.priority = priority
+        self.arrival = arrival
+        self.submitted = now
+        self.since = now  # when it last began to wait
+        self.estimate = None if submission.estimate is None else to_millis(submission.estimate)
+        self.held = submission.held
+        self.finished = 0  # a bit for the position of each task that is over for good
+        self.outcome: Outcome = "succeeded"  # the worst so far
+        self.retries: Retries | None = None
+        self.evicted_in = -1  # the pool's epoch when it last evicted others
+        self.announced = ""  # the kind of reason in its last `pending`
+        self.run: Run | None = None
+        self.line: Line | None = None
+
+    def rank(self) -> int:
+        """Priority, then arrival, as one integer. Lower goes first."""
+        return self.arrival - (self.priority << _ARRIVAL_BITS)
+
+    def pod_set(self, part: Part) -> Tasks:
+        pod_sets = self.submission.pod_sets
+        return pod_sets[part.index] if pod_sets else self.submission
+
+
+class Task:
+    __slots__ = (
+        "attempt",
+        "confirmed",
+        "container",
+        "devices",
+        "guessed",
+        "matched_at",
+        "node",
+        "part",
+        "position",
+        "request",
+        "retries",
+        "run",
+    )
+
+    def __init__(self, run: Run, part: Part, position: int) -> None:
+        self.run = run
+        self.part = part
+        self.position = position
+        self.node: Node | None = None
+        self.devices: tuple[int, ...] = ()
+        self.guessed = False  # it was adopted without naming its devices
+        self.container: str | None = None
+        self.attempt = 0  # 0 until it is matched; with a node, its room is held while others stop
+        self.matched_at = 0
+        self.confirmed = False
+        self.retries: Retries | None = None
+        self.request: Request | None = None  # while the container matcher knows it
+
+    def name(self) -> str:
+        return f"{self.part.name}/{self.position - self.part.first}"
+
+
+class Run:
+    """A workload from one admission until it ends or is preempted."""
+
+    __slots__ = (
+        "adopted",
+        "attempt",
+        "charges",
+        "counters",
+        "live",
+        "placement",
+        "pod_sets",
+        "started",
+        "tasks",
+        "workload",
+    )
+
+    def __init__(
+        self,
+        workload: Workload,
+        attempt: int,
+        started: int,
+        placement: str,
+        pod_sets: tuple[AdmittedPodSet, ...],
+    ) -> None:
+        self.workload = workload
+        self.attempt = attempt
+        self.started = started
+        self.placement = placement
+        self.pod_sets = pod_sets
+        self.adopted = False
+        self.tasks: dict[int, Task] = {}  # those that are not over, by position
+        self.live = [0] * len(pod_sets)  # how many of them each pod set has
+        self.charges: list[Charges] = []  # what one task of each pod set is charged
+        self.counters: list[Account] = []  # the `max_running` limits that count it
+
+    def held(self) -> Resources:
+        total: Resources = {}
+        for part in self.workload.shape.parts:
+            add(total, part.request, self.live[part.index])
+        return total
+
+    def charge(self, sign: int) -> None:
+        """Add all of its usage to the ledger, or with -1 take it out."""
+        for index, charges in enumerate(self.charges):
+            tasks = sign * self.live[index]
+            for account, amount in charges:
+                account.charge(amount * tasks)
+        for counter in self.counters:
+            counter.charge(sign)
+
+
+class Stop:
+    """A revoked task that may still be running, and so still has its room."""
+
+    def __init__(self, facts: StopRow, node: Node, part: Part, request: Request | None) -> None:
+        self.facts = facts
+        self.node = node
+        self.part = part
+        self.devices = facts.devices
+        self.container = facts.container
+        self.request = request
