@@ -47,7 +47,7 @@ def test_a_restart_carries_on_and_a_replay_of_the_export_gives_the_same_decision
     deployment.wait_for("admitted", "x")
     deployment.wait_for("pending", "c")
     eventually(lambda: deployment.latest("usage").get("default/user/ann"))
-    assert 2 in [d["resources"]["cpu"] for d in eventually(lambda: deployment.latest("demand")).values()]
+    assert [d["kind"] for d in eventually(lambda: deployment.latest("demand")).values()] == ["nodes"]
     worker.kill()
 
     deployment.send({"workload": "a"}, {"workload": "c", "outcome": "cancelled"}, topic="workload-finished")

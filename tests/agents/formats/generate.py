@@ -1,0 +1,121 @@
+"""Writes the stored fixture of the current format: `python -m tests.agents.formats.generate`.
+
+Run it once, when the format is raised. A fixture that has been released is never written again.
+"""
+
+import gzip
+from collections import defaultdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import msgspec
+
+from agents.ingest.translation import Translator
+from agents.scheduling.batch import Batch, Outputs
+from agents.scheduling.partition import Partition
+from agents.settings import Settings
+from agents.telemetry import Telemetry
+from pipeline.core import status
+from topics.codec import encode
+from topics.journal import JournalRecord, Source
+from topics.state import Progress
+from topics.versions import FORMAT
+
+START = 1_700_000_000_000
+
+
+class Fixture(msgspec.Struct):
+    topics: dict[str, list[tuple[bytes | None, bytes | None]]]
+    """The keys and values of one partition of each stored topic."""
+    facts: dict
+
+
+def outputs():
+    return Outputs(Settings(broker="unused:1"), 0, defaultdict(lambda: 1), Telemetry())
+
+
+def journal_record(offset, value):
+    return SimpleNamespace(
+        topic="journal", partition=0, offset=offset, timestamp=START + offset * 1000, value=value
+    )
+
+
+def facts_of(scheduler):
+    """What no later release may read differently."""
+    tasks = status.running_tasks(scheduler).tasks
+    return {
+        "seq": scheduler.seq,
+        "running": sorted([task.workload, task.task, task.attempt, task.node] for task in tasks),
+        "waiting": sorted(each.workload for each in status.workloads(scheduler, waiting=True)),
+        "used": {each.name: each.used for each in status.usage(scheduler) if each.kind == "queue"},
+        "timer": scheduler.next_timer(),
+    }
+
+
+def _event(kind, pool, **fields):
+    return {"type": kind, "pool": pool, **fields}
+
+
+def _submit(pool, workload, **fields):
+    return _event("workload-submitted", pool, workload=workload, **{"requests": {"cpu": 1}, **fields})
+
+
+def _cycles():
+    """Traffic that leaves a row of every kind."""
+    gpu = {"cpu": 400, "gpu": 2}
+    queue = {"quotas": [{"flavor": "a", "resources": gpu}], "preemption": {"within_queue": "lower-priority"}}
+    policy = {
+        "stop_timeout": 600,
+        "fair_sharing": True,
+        "usage_half_life": 60,
+        "node_score": "least-fragmentation",
+    }
+    return [
+        [_event("config-changed", "nodes", config={**policy, "queues": {"default": queue}})],
+        [
+            _event("node-changed", "nodes", node=name, allocatable={"cpu": 200, "gpu": 1})
+            for name in ("n1", "n2")
+        ],
+        [_submit("nodes", "gang", count=300), _submit("nodes", "done"), _submit("nodes", "flaky", user="u")],
+        [
+            _submit("nodes", "low", count=2, requests={"gpu": 0.75}),
+            _submit("nodes", "huge", requests={"cpu": 999}),
+        ],
+        [_event("workload-finished", "nodes", workload="done"), {"pool": "nodes"}, 7],
+        [_event("workload-finished", "nodes", workload="flaky", outcome="failed", retry=True, avoid_node=True)],
+        [_submit("nodes", "urgent", priority=9, requests={"gpu": 1})],
+        [_event("config-changed", "nodes", config={"queues": {"a": {"parent": "a"}}})],
+        [_event("container-allocated", "tez", container=c, node="n1", resources={"cpu": 1}) for c in "abc"],
+        [_submit("tez", "vertex", hosts=["n1"]), _submit("tez", "wide", requests={"cpu": 8})],
+        [_event("container-released", "tez", container="c")],
+    ]
+
+
+def _journal():
+    seed = encode(_event("config-changed", "tez", config={"placement": "containers"}))
+    records, source = [JournalRecord(pool="tez", seed=seed)], Source("events", "0" * 32, 0)
+    for offset, events in enumerate(_cycles()):
+        sent = SimpleNamespace(topic="events", offset=offset, value=encode(events), headers=())
+        records += Translator().journal_records(source, None, [sent])
+    return [record.encode() for record in (*records, JournalRecord(pool="nodes"))]
+
+
+def main():
+    written, journal = defaultdict(list), _journal()
+    partition = Partition(outputs(), Progress(partitions=1, journal_id="0" * 32, checkpointed_at=START), {})
+    for offset, value in enumerate(journal):
+        batch = Batch(outputs())
+        partition.apply(journal_record(offset, value), batch)
+        partition.views.write(batch)
+        if offset == len(journal) - 1:
+            partition.checkpoint(batch, START)
+        partition.seal(batch)
+        for topic in ("state", "checkpoints"):
+            written[topic] += [(key, value) for key, value, _ in batch.outbox[topic, 0]]
+    facts = {name: facts_of(pool.scheduler) for name, pool in partition.pools.items() if pool.scheduler}
+    fixture = Fixture({"journal": [(None, value) for value in journal], **written}, facts)
+    Path(__file__).with_name(f"format-{FORMAT}.json.gz").write_bytes(gzip.compress(encode(fixture), mtime=0))
+
+
+if __name__ == "__main__":
+    main()
