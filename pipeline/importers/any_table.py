@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pipeline.importers import columns, openb
 from pipeline.importers.report import Skip
 from pipeline.importers.table import Row, Table, column_key
-from pipeline.importers.table_rules import SUBMITTED, TableRules, columns_read, units_in
+from pipeline.importers.table_rules import SUBMITTED, TableRules, columns_read
 from pipeline.importers.text import TextFile
 from pipeline.importers.trace import Trace
 from pipeline.mapping.paths import Getter
@@ -87,7 +87,6 @@ class _TableReader:
         self._check(rules)
         source = str(self._trace.options.mapping or table.file.name)
         self._mapping = EventMapping(replace(spec, rules=rules), source=source, getter=_cell, spelling=spelling)
-        self._has_units_row = bool(units_in(next(table.rows(), {})))
 
     def _with_id(self, rule: Rule) -> Rule:
         if rule.type != SUBMITTED or "workload" in rule.fields:
@@ -124,9 +123,6 @@ class _TableReader:
         self._table.read(self._use)
 
     def _use(self, row: Row) -> None:
-        if self._has_units_row:
-            self._has_units_row = False
-            raise Skip("a row of units, which were applied")
         row[_ROW_NUMBER] = str(next(self._numbers))
         for key in self._numeric:
             if key in row and row[key].lower() in _NO_VALUE:
@@ -135,6 +131,9 @@ class _TableReader:
         if not events:
             raise Skip("no rule of the mapping matches it" if events is None else "the mapping skips it")
         for fields in events:
+            for name in ("workload", "node"):
+                if name not in fields and fields["type"].startswith(name):
+                    raise InputError(f"the cell that names its {name} is empty")
             ends = self._settle_times(fields) if fields["type"] == SUBMITTED else None
             self._trace.add(with_duration(fields), ends)
 

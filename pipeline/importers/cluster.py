@@ -67,10 +67,12 @@ def split_to_fit(job: WorkloadSubmitted, shapes: Sequence[Mapping[str, int]]) ->
     units, part = divmod(wanted.get(leading, 0), WHOLE)
     if job.count > 1 or job.constraints or part or units < 2:
         return False
+    if any(all(shape.get(name, 0) >= amount for name, amount in wanted.items()) for shape in shapes):
+        return False
     per_node = max(
         min(shape.get(name, 0) * units // amount for name, amount in wanted.items()) for shape in shapes
     )
-    if not 0 < per_node < units:
+    if not per_node:
         return False
 
     def tasks(name: str, count: int, size: int) -> PodSet:

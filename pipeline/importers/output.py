@@ -26,7 +26,7 @@ class Output:
         self._trace = trace
         self._options = options = trace.options
         self._groups = [parse_node_group(text) for text in options.nodes]
-        self._shapes = [parse_amounts(group.allocatable) for group in self._groups]
+        self._shapes: dict[str, list[dict[str, int]]] = {}
         self._quota = parse_quota(options.quota) if options.quota else {}
         self._duration = _parse_duration(options.duration) if options.duration else None
         if not 0.001 <= options.load <= 1e9:
@@ -39,6 +39,8 @@ class Output:
         start = format_time(self._trace.start())
         pools = sorted(self._trace.pools)
         self._check_flags()
+        for pool in pools:
+            self._gather_shapes(pool)
         demand = self._demand()
         # Nodes alone need no configuration, and one would replace that of a log replayed beside them.
         if not self._options.no_config and (self._trace.config or self._has_work()):
@@ -86,13 +88,13 @@ class Output:
             trace.assume("a job with no run time holds its resources for good; --duration gives it one", 1)
         elif job.estimate is not None and job.duration > job.estimate:
             trace.assume("a job that outran its estimate does so again; --cut-to-estimate stops it there", 1)
-        has_nodes = self._groups or trace.pools[job.pool].has_nodes
-        if has_nodes and job.running is not None and not job.running.tasks:
+        shapes = self._shapes[job.pool]
+        if shapes and job.running is not None and not job.running.tasks:
             trace.assume("a job that was already running, on nodes not recorded, is placed afresh", 1)
             if job.duration is not None:
                 job.duration = round(max(job.duration - _time_run(job, parse_time(job.time or 0)), 0), 3)
             job.running = None
-        if trace.divisible and self._shapes and split_to_fit(job, self._shapes):
+        if trace.divisible and shapes and split_to_fit(job, shapes):
             trace.assume("a job that is larger than any node is a gang that fills several", 1)
 
     def _check_flags(self) -> None:
@@ -106,14 +108,23 @@ class Output:
                 )
         if self._quota and trace.config is not None:
             raise InputError("--quota: these files have quotas of their own")
-        if not self._groups:
-            return
-        for facts in trace.pools.values():
-            if facts.has_nodes:
+
+    def _gather_shapes(self, pool: str) -> None:
+        trace, facts = self._trace, self._trace.pools[pool]
+        shapes = [
+            *map(dict, sorted(facts.node_shapes)),
+            *(parse_amounts(each.allocatable) for each in self._groups),
+        ]
+        self._shapes[pool] = shapes
+        lacking = " and ".join(sorted(facts.resources.difference(*shapes)))
+        if facts.node_shapes:
+            if self._groups:
                 trace.assume("--nodes adds to the nodes that the files hold")
-                continue
-            if lacking := sorted(facts.resources.difference(*self._shapes)):
-                raise InputError(f"--nodes: jobs ask for {' and '.join(lacking)}, so add that to the nodes")
+            if lacking:
+                trace.warn(f"no node has {lacking:.200}, so the jobs that ask for that cannot start")
+        elif self._groups:
+            if lacking:
+                raise InputError(f"--nodes: jobs ask for {lacking:.200}, so add that to the nodes")
             for label in sorted(facts.selected_labels.difference(*(group.labels for group in self._groups))):
                 trace.warn(f"jobs select nodes by {label}; give it in --nodes as labels.{label}=VALUE")
 
@@ -154,7 +165,7 @@ class Output:
     def _placement(self, facts: PoolFacts) -> Literal["nodes", "containers", "none"]:
         if facts.has_containers:
             return "containers"
-        return "nodes" if facts.has_nodes or self._groups else "none"
+        return "nodes" if facts.node_shapes or self._groups else "none"
 
     def _shared_queues(self, facts: PoolFacts, demand: Demand) -> dict[str, Queue]:
         totals = resolve_totals(self._asked_totals(), demand)

@@ -55,6 +55,7 @@ def import_trace(
         import_module(f"pipeline.importers.{FORMATS[format][0]}").read(opened, trace)
         if not trace.spool.size:
             if trace.config is None:
+                trace.report.assumptions.clear()
                 raise InputError(f"these files hold nothing to import as {format}\n{trace.report}")
             trace.pools.setdefault(options.pool or DEFAULT_POOL, PoolFacts())
         if trace.met_zoneless_time() and options.timezone is None:

@@ -14,7 +14,15 @@ from pipeline.importers.text import TextFile
 from pipeline.importers.trace import Trace
 from pipeline.mapping.fields import located
 from pipeline.mapping.spelling import tidy
-from pipeline.mapping.units import SPREADSHEET, SPREADSHEET_1970, is_date, read_number
+from pipeline.mapping.units import (
+    BYTE_UNITS,
+    COUNT_UNITS,
+    SECONDS,
+    SPREADSHEET,
+    SPREADSHEET_1970,
+    is_date,
+    read_number,
+)
 from topics.errors import InputError
 
 Row: TypeAlias = dict[str, str]
@@ -24,6 +32,7 @@ T = TypeVar("T")
 _SEPARATORS: Final = ",;\t|"
 _LINES_ABOVE_HEADER: Final = 50
 _TOTAL: Final = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_UNITS: Final = frozenset((*SECONDS, *BYTE_UNITS, *COUNT_UNITS))
 _SPREADSHEET_2100: Final = 73_051
 _UNITS_BY_SIZE: Final = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"))
 
@@ -48,6 +57,7 @@ class Table:
         for key in self.names:
             if self._keys.count(key) > 1 and is_known(key):
                 raise InputError(f"{file.name}:{self._header_line}: two columns are called {self.names[key]}")
+        self._units_taken = False
         self._last: list[str] | None = None
         self.spelling = trace.spelling()
         self.sampled = {key for key in self.names if is_known(key)}
@@ -65,15 +75,34 @@ class Table:
 
     def read(self, use: Callable[[Row], object]) -> None:
         tally = self.trace.tally(self.file, "rows")
-        for line, cells in self._records():
+        records = self._records()
+        if (units := self._row_of_units()) is not None:
+            line, _ = next(records)
+            if units and not self._units_taken:
+                raise InputError(f"{self.file.name}:{line}: this format's units are fixed; use `import csv`")
+            tally.skip("a row of units")
+        for line, cells in records:
             tally.take(line, self._use, use, cells)
         if self._header_line > 1:
             self.trace.assume(f"the header of {self.file.name} is on line {self._header_line}, below a title")
+
+    def take_units(self) -> dict[str, str]:
+        """The units below the header, by column, for a reader that will honour them."""
+        self._units_taken = True
+        return self._row_of_units() or {}
+
+    def _row_of_units(self) -> dict[str, str] | None:
+        """Such as `-,(s),[GiB]`."""
+        row = next(self.rows(), {})
+        units = {key: cell.strip("[]() ") for key, cell in row.items() if cell != "-"}
+        return units if row and all(unit.lower() in _UNITS for unit in units.values()) else None
 
     def _use(self, use: Callable[[Row], object], cells: list[str]) -> None:
         first = next(filter(None, cells))
         if first.startswith("#") and not any(cells[1:]):
             raise Skip("a comment")
+        if first == "```":
+            raise Skip("the end of a code block")
         if _TOTAL.fullmatch(first) and cells == self._last_record():
             raise Skip("a row of totals")
         if first[0].isalpha() and first in self.names.values() and list(map(column_key, cells)) == self._keys:

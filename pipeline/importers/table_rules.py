@@ -1,6 +1,5 @@
 """The mapping for one table: the user's rules, filled in from the columns that have usual names."""
 
-import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -8,10 +7,10 @@ from msgspec.structs import replace
 
 from pipeline.importers import columns
 from pipeline.importers.columns import MAX_PER_NODE, SERVICE, Column
-from pipeline.importers.table import Row, Table, column_key
+from pipeline.importers.table import Table, column_key
 from pipeline.mapping.fields import PLACEHOLDER
 from pipeline.mapping.schema import Item, Rule, Source, Test
-from pipeline.mapping.units import BYTE_UNITS, COUNT_UNITS, SECONDS
+from pipeline.mapping.units import BYTE_UNITS
 from topics.errors import InputError
 from topics.quantities import is_bytes
 
@@ -34,18 +33,11 @@ def columns_read(item: Item) -> Iterator[str]:
                 yield from columns_read(inner)
 
 
-def units_in(row: Row) -> dict[str, str]:
-    """The units in a row such as `,(s),[GiB]` below the header. Nothing for any other row."""
-    units = {key: re.sub(r"[\[\]()]", "", cell).strip() for key, cell in row.items() if cell != "-"}
-    known = (SECONDS, BYTE_UNITS, COUNT_UNITS)
-    return units if all(any(unit.lower() in names for names in known) for unit in units.values()) else {}
-
-
 class TableRules:
     def __init__(self, table: Table, units: dict[str, str]) -> None:
         """`units` are the user's, by column."""
         self._table = table
-        self._units = units_in(next(table.rows(), {})) | units
+        self._units = table.take_units() | units
         self.numeric: set[str] = set()
         """The columns that were recognised as amounts or times."""
 
@@ -65,7 +57,7 @@ class TableRules:
             if name not in fields and column.key not in taken:
                 unit = self._unit(name, column)
                 fields[name] = Source(paths=table.names[column.key], unit=unit)
-                shown_unit = f" ({self._shown_unit(name, unit)})" if unit else ""
+                shown_unit = f" in {self._shown_unit(name, unit)}" if unit else ""
                 meanings.append(f"{name} from {table.names[column.key]}{shown_unit}")
         if limit and fields.keys().isdisjoint(("constraints", "pod_sets")):
             group = table.names[service.key] if service else fields.get("queue")

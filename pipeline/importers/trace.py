@@ -15,7 +15,7 @@ from topics.config import Config
 from topics.errors import InputError
 from topics.events import ContainerAllocated, Event, NodeChanged, WorkloadSubmitted
 from topics.limits import MAX_QUEUES
-from topics.quantities import Quantity
+from topics.quantities import Quantity, parse_amounts
 from topics.times import parse_time
 
 _YEAR: Final = 365 * 86_400_000
@@ -30,7 +30,7 @@ class PoolFacts:
     queues: set[str] = field(default_factory=set)
     resources: set[str] = field(default_factory=set)
     selected_labels: set[str] = field(default_factory=set)
-    has_nodes: bool = False
+    node_shapes: set[tuple[tuple[str, int], ...]] = field(default_factory=set)
     has_containers: bool = False
 
 
@@ -116,7 +116,8 @@ class Trace:
                 if tasks.node_selector or tasks.node_affinity:
                     facts.selected_labels.update(tasks.node_selector or ())
                     facts.selected_labels.update(need.key for term in tasks.node_affinity for need in term)
-        facts.has_nodes |= isinstance(event, NodeChanged)
+        elif isinstance(event, NodeChanged):
+            facts.node_shapes.add(tuple(parse_amounts(event.allocatable or {}).items()))
         facts.has_containers |= isinstance(event, ContainerAllocated)
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Final
 
 from pipeline.mapping.schema import suggest
-from pipeline.mapping.spelling import Spelling, split_unit, tidy
+from pipeline.mapping.spelling import AmbiguousError, Spelling, split_unit, tidy
 from topics.errors import InputError
 from topics.quantities import Quantity, is_bytes
 
@@ -107,7 +107,10 @@ def _read_clock(text: str, unit: str | None) -> float:
     if clock[1] or clock[4]:
         return _total(days, first, second, third + fraction)
     if unit is None and not clock[5]:
-        raise InputError(f"{text!r} may be hours:minutes or minutes:seconds; give its unit as min or s")
+        raise AmbiguousError(
+            f"{text!r} may be hours:minutes or minutes:seconds; "
+            "say which with --unit COLUMN=min or --unit COLUMN=s (in a mapping, `unit`)"
+        )
     minutes_last = unit is not None and unit_seconds(unit) >= 60
     return (first * 60 + second + fraction) * (60 if minutes_last else 1)
 

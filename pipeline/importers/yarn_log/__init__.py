@@ -10,6 +10,7 @@ from pipeline.importers.yarn import take_configuration
 from pipeline.importers.yarn_log.lines import STAMP, Handlers, dispatch, iso_time
 from pipeline.importers.yarn_log.manager import ManagerLog
 from pipeline.importers.yarn_log.master import MasterLog
+from pipeline.mapping.spelling import tidy
 
 _MASTER: Final = re.compile(r"MRAppMaster: |RMContainerAllocator|TaskAttempt Transitioned")
 _MANAGER: Final = re.compile(
@@ -50,7 +51,7 @@ def _read(file: TextFile, handlers: Handlers, trace: Trace) -> float:
     """Gives the log's last time. Messages quote users' text in any encoding, which does not matter here."""
     tally, date = trace.tally(file, "lines"), trace.spelling().date
     last = None
-    for number, line in enumerate(file.lines(errors="replace"), 1):
+    for number, line in enumerate(map(tidy, file.lines(errors="replace")), 1):
         if stamp := STAMP.match(line):
             last = iso_time(stamp)
             tally.take(number, dispatch, handlers, line[:_LONGEST_MESSAGE], partial(date, last))

@@ -61,7 +61,7 @@ class MasterLog:
             rf"(map|reduce)ResourceRequest: ?{SIZE}": self._sized,
             r"(?:Allocator|Communicator)\b.{0,80}?[:-] queue: (\S+)": self._queued,
             r"Resolved (\S+) to /(\S+)": self._resolved,
-            r" ScheduledReds:(\d{1,9}) ": self._counted,
+            r" ScheduledReds:(\d{1,9})\b": self._counted,
         }
         self.handlers: Handlers = [(re.compile(pattern), handle) for pattern, handle in patterns.items()]
 

@@ -1,0 +1,194 @@
+"""Kubernetes and Kueue."""
+
+import json
+
+import pytest
+
+from allotter import InputError
+
+NOON = "2025-03-13T12:00:00Z"
+
+
+def container(requests=None, **fields):
+    return {"resources": {"requests": requests or {"cpu": 1}}, **fields}
+
+
+def manifest(kind, name, spec, status=None, owner=None, **metadata):
+    owners = {"ownerReferences": [{"kind": owner[0], "name": owner[1]}]} if owner else {}
+    return {
+        "kind": kind,
+        "metadata": {"name": name, **owners, **metadata},
+        "spec": spec,
+        "status": status or {},
+    }
+
+
+def pod(name="p", status=None, labels=None, owner=None, **spec):
+    return manifest("Pod", name, {"containers": [container()], **spec}, status, owner, labels=labels or {})
+
+
+def listed(*items):
+    return json.dumps({"kind": "List", "items": items})
+
+
+def condition(type, time=NOON):
+    return {"type": type, "status": "True", "lastTransitionTime": time}
+
+
+TEMPLATE = {"spec": {"containers": [container()]}}
+QUEUED = {"kueue.x-k8s.io/queue-name": "batch"}
+
+
+def test_a_snapshot(imported, examples):
+    result = imported("kubernetes", examples / "kubernetes.yaml")
+    serve, train = result.jobs["search/serve"], result.jobs["vision/train"]
+    assert serve["requests"] == {"cpu": 4.5, "memory": 32 * 2**30, "nvidia.com/gpu": 3}
+    assert serve["running"] == {"since": "2025-03-13T08:00:02Z", "tasks": [{"task": "main/0", "node": "gpu-1"}]}
+    assert (train["priority"], train["node_selector"], train["queue"]) == (
+        100,
+        {"accelerator": "a100"},
+        "vision",
+    )
+    assert serve["time"] == train["time"] == "2025-03-13T09:00:00.000Z"
+    assert result.nodes["gpu-1"]["taints"] == [{"key": "nvidia.com/gpu"}]
+
+
+def test_a_supplied_duration_counts_from_the_snapshot(imported, examples):
+    assert imported("kubernetes", examples / "kubernetes.yaml", duration="60").column("duration") == [3658, 60]
+
+
+@pytest.mark.parametrize(
+    ("spec", "cpu"),
+    [
+        ({"containers": [container(), container({"cpu": "500m"})]}, 1.5),
+        ({"initContainers": [container({"cpu": 3})]}, 3),
+        ({"initContainers": [container(restartPolicy="Always"), container({"cpu": 3})]}, 4),
+        ({"initContainers": [container({"cpu": 3}), container(restartPolicy="Always")]}, 3),
+        ({"overhead": {"cpu": "250m"}}, 1.25),
+        ({"resources": {"requests": {"cpu": 8}}, "overhead": {"cpu": 1}}, 9),
+        ({"containers": [{"resources": {"limits": {"cpu": 2}}}]}, 2),
+    ],
+)
+def test_effective_requests(imported, spec, cpu):
+    assert imported("kubernetes", listed(pod(**spec))).column("requests") == [{"cpu": cpu}]
+
+
+def test_defaults_from_other_objects(imported):
+    limits = manifest("LimitRange", "l", {"limits": [{"type": "Container", "defaultRequest": {"cpu": 2}}]})
+    runtime = {"kind": "RuntimeClass", "metadata": {"name": "vm"}, "overhead": {"podFixed": {"cpu": 1}}}
+    urgent = {"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 7}
+    asking = pod(
+        containers=[{"resources": {"limits": {"cpu": 9}}}], runtimeClassName="vm", priorityClassName="urgent"
+    )
+    job = imported("kubernetes", listed(asking, limits, runtime, urgent)).jobs["default/p"]
+    assert (job["requests"], job["priority"]) == ({"cpu": 3}, 7)
+
+
+def test_affinity(imported):
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    zone = {"key": "zone", "operator": "In", "values": ["a"]}
+    term = {
+        "matchExpressions": [zone],
+        "matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}],
+    }
+    apart = [{"topologyKey": "host", "labelSelector": {"matchLabels": {"app": app}}} for app in ("web", "db")]
+    affinity = {"nodeAffinity": {required: {"nodeSelectorTerms": [term]}}, "podAntiAffinity": {required: apart}}
+    result = imported("kubernetes", listed(pod(affinity=affinity, labels={"app": "web"})), queue_from="app")
+    job = result.jobs["default/p"]
+    assert (job["node_affinity"], job["node_name"], job["queue"]) == ([[zone]], "n", "web")
+    assert job["constraints"] == [{"kind": "unique", "label": "host", "group": "default/app=web"}]
+    assert "pods of another kind is not kept" in str(result.report)
+
+
+def test_node_states(imported):
+    def node(name, spec, ready):
+        return manifest(
+            "Node", name, spec, {"allocatable": {"cpu": 1}, "conditions": [{"type": "Ready", "status": ready}]}
+        )
+
+    nodes = listed(node("a", {}, "True"), node("b", {"unschedulable": True}, "True"), node("c", {}, "Unknown"))
+    assert [each["state"] for each in imported("kubernetes", nodes).events] == ["ready", "cordoned", "unready"]
+
+
+def test_a_bad_object_does_not_stop_the_rest(imported):
+    bad = pod("bad", containers=[container({"cpu": "2 cores"})])
+    result = imported(
+        "kubernetes", listed(bad, pod("done", {"phase": "Failed"}), pod("ok", schedulingGates=[{}]), 7)
+    )
+    assert (result.column("workload"), result.column("held")) == (["default/ok"], [True])
+    assert (result.report.files[0].read, result.report.bad_rows) == (4, 2)
+    assert "Pod bad: cpu: '2 cores' is not a quantity" in str(result.report)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"kind": "Pod",\n"kind": "Node"}', "'kind' is repeated"),
+        ('{"kind": "Pod"}\n{\n"kind": }\n', "in0:3: this is not JSON"),
+        ("[" * 100_000, "nested too deeply"),
+        ("NAME STATUS\nnode-1 Ready\n", "kubectl get -o json"),
+    ],
+    ids=range(4),
+)
+def test_a_file_that_cannot_be_used(imported, text, message):
+    with pytest.raises(InputError, match=message):
+        imported("kubernetes", text)
+
+
+def test_kueue_configuration_and_jobs(imported, examples):
+    result = imported("kueue", examples / "kueue.yaml")
+    assert result.config["aliases"]["vision/batch"] == "research"
+    assert result.column("queue") == ["vision/batch"] * 2
+    assert result.column("pod_sets") == [
+        [{"count": 8, "requests": {"cpu": 2}}],
+        [{"name": "workers", "count": 6, "requests": {"cpu": 2}}],
+    ]
+
+
+def test_names_that_look_like_numbers(imported):
+    text = "kind: Job\nmetadata: {name: 1.10, labels: {kueue.x-k8s.io/queue-name: 103959}}\nspec:\n  template: "
+    job = imported("kueue", text + json.dumps(TEMPLATE)).jobs["default/1.10"]
+    assert job["queue"] == "103959"
+
+
+def test_kueue_labels_and_annotations(imported):
+    template = {"metadata": {"annotations": {"kueue.x-k8s.io/podset-preferred-topology": "rack"}}, **TEMPLATE}
+    labels = QUEUED | {"kueue.x-k8s.io/priority-class": "high", "kueue.x-k8s.io/max-exec-time-seconds": "600"}
+    spec = {"parallelism": 9, "completions": 6, "template": template}
+    job = manifest("Job", "j", spec, labels=labels, annotations={"kueue.x-k8s.io/job-min-parallelism": "2"})
+    high = {"kind": "WorkloadPriorityClass", "metadata": {"name": "high"}, "value": 1000}
+    result = imported("kueue", listed(job, high, manifest("Job", "unmanaged", spec)))
+    assert (result.column("priority"), result.column("estimate")) == ([1000], [600])
+    (pod_set,) = result.jobs["default/j"]["pod_sets"]
+    assert (pod_set["count"], pod_set["min_count"]) == (6, 2)
+    assert pod_set["constraints"] == [
+        {"kind": "same", "label": "rack", "group": "default/j/main", "hard": False}
+    ]
+    assert result.report.warnings[-1] == "the configuration lacks the queues batch; add their files"
+
+
+def test_an_admitted_workload_stands_for_its_job_and_pods(imported):
+    spec = {"queueName": "batch", "priority": 3, "podSets": [{"count": 4, "minCount": 2, "template": TEMPLATE}]}
+    admission = {"podSetAssignments": [{"name": "main", "count": 2, "flavors": {"cpu": "spot"}}]}
+    objects = [
+        manifest("ResourceFlavor", "spot", {"nodeLabels": {"capacity": "spot"}}),
+        manifest("Job", "j", {"template": TEMPLATE}, labels=QUEUED),
+        manifest(
+            "Workload", "w", spec, {"admission": admission, "conditions": [condition("Admitted")]}, ("Job", "j")
+        ),
+        *(pod(f"p{n}", {"phase": "Running"}, owner=("Job", "j"), nodeName=f"n{n}") for n in (1, 2)),
+    ]
+    (job,) = imported("kueue", listed(*objects)).jobs.values()
+    tasks = [{"task": "main/0", "node": "n1"}, {"task": "main/1", "node": "n2"}]
+    assert job["running"] == {"since": NOON, "tasks": tasks}
+    assert (job["pod_sets"][0]["count"], job["pod_sets"][0]["node_selector"]) == (2, {"capacity": "spot"})
+
+
+def test_a_finished_workload_is_history(imported):
+    spec = {"queueName": "batch", "podSets": [{"template": TEMPLATE}]}
+    status = {"conditions": [condition("Admitted"), condition("Finished", "2025-03-13T12:10:00Z")]}
+    done = manifest("Workload", "done", spec, status, creationTimestamp="2025-03-13T11:00:00Z")
+    result = imported("kueue", listed(manifest("Workload", "off", spec | {"active": False}), done))
+    assert [time[11:16] for time in result.column("time")] == ["11:00", "12:10"]
+    assert (result.column("duration"), result.column("held")) == ([600, None], [None, True])
+    assert result.jobs["default/done"]["recorded_start"] == "2025-03-13T12:00:00.000Z"
