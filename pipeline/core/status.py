@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pipeline.core.admission.unplaced import node_shortfall
 from pipeline.core.admission.waits import reasons_to_wait
-from pipeline.core.placement.nodes import Node
+from pipeline.core.placement.nodes import Node, device_count
 from pipeline.core.pool import Pool
 from pipeline.core.quota.accounts import NO_FLAVOR, UNLIMITED
 from pipeline.core.quota.tree import Queue
@@ -279,10 +279,15 @@ def node(scheduler: Scheduler, name: str) -> NodeStatus | None:
         taints=own.taints,
         allocatable=to_numbers(own.allocatable),
         used=to_numbers(own.used()),
-        devices={kind: [to_number(kind, free) for free in own.usable_devices(kind)] for kind in own.devices},
+        devices={kind: _free_devices(own, kind) for kind in own.devices},
         tasks=len(own.tasks),
         blacklisted=own.blacklisted,
     )
+
+
+def _free_devices(own: Node, kind: str) -> list[Number]:
+    present = own.usable_devices(kind)[: device_count(own.allocatable[kind])]
+    return [to_number(kind, free) for free in present]
 
 
 def nodes(scheduler: Scheduler) -> list[NodeStatus]:

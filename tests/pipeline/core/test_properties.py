@@ -1,0 +1,68 @@
+"""What holds for any policy and traffic."""
+
+from collections import Counter
+
+import pytest
+
+from pipeline.core import status
+from pipeline.core.scheduler import Scheduler
+from tests.pipeline.core.driver import Driver
+from tests.pipeline.core.traffic import Traffic
+
+CYCLES = 70
+
+
+def run(traffic, after_each=lambda pool: None):
+    pool = Driver()
+    pool.send(*traffic.first_events(), at=0)
+    assert not pool.outcome.refused
+    now = 0
+    for _ in range(CYCLES):
+        now += traffic.rng.choice([0, 1, 1, 2, 5])
+        pool.send(*traffic.cycle(now, pool.decisions), at=now)
+        after_each(pool)
+    return pool
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_restoring_after_any_cycle_changes_no_later_decision(seed):
+    # The driver compares each cycle with one on a restored twin. Reading the views must not matter either.
+    def read_views(pool):
+        scheduler = pool.scheduler
+        twin = Scheduler.restore("default", pool.rows)
+        assert list(status.workloads(scheduler)) == list(status.workloads(twin))
+        assert status.nodes(scheduler) == status.nodes(twin)
+        assert status.demand(scheduler) == status.demand(twin)
+        assert status.usage(scheduler) == status.usage(twin)
+        assert sum(status.waiting_by_reason(scheduler).values()) == scheduler.state.waiting
+
+    pool = run(Traffic(seed), read_views if seed % 3 == 0 else lambda pool: None)
+    assert [decision.seq for decision in pool.decisions] == list(range(1, len(pool.decisions) + 1))
+
+
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_usage_is_the_sum_of_what_is_held(seed):
+    def compare(pool):
+        held = Counter()
+        for workload in status.workloads(pool.scheduler, waiting=False):
+            held.update(workload.requests)
+        tops = Counter()
+        for usage in status.usage(pool.scheduler):
+            if usage.kind == "queue" and usage.parent is None:
+                tops.update(usage.used)
+        assert dict(tops) == pytest.approx(dict(held))
+
+    run(Traffic(seed), compare)
+
+
+@pytest.mark.parametrize("seed", range(200, 230))
+def test_decisions_stop_when_events_do(seed):
+    pool = run(Traffic(seed))
+    for _ in range(2000):
+        due = pool.scheduler.next_timer()
+        if due is None:
+            break
+        pool.send(at=due / 1000)
+    assert pool.scheduler.next_timer() is None
+    pool.send(at=pool.scheduler.now / 1000 + 10_000)  # estimates run out without a timer
+    assert pool.send() == []

@@ -1,0 +1,190 @@
+"""Seeded random policies and traffic that reach every kind of event and setting."""
+
+import random
+
+from tests.pipeline.core.driver import change, configure, container, finish, kind, node, submit
+
+NODES = [f"n{index}" for index in range(5)]
+QUEUES = ["a", "b", "c"]
+
+
+class Traffic:
+    def __init__(self, seed, placement=None, adopts=True):
+        self.rng = random.Random(seed)
+        self.placement = placement or self.rng.choice(["nodes", "nodes", "nodes", "none", "containers"])
+        self.adopts = adopts
+        self.names = []
+        self.containers = 0
+        self.rich = self.rng.random() < 0.6  # plain traffic fills the cluster more evenly
+
+    def some(self, chance, **fields):
+        """Each field by chance, with one of its listed values."""
+        return {key: self.rng.choice(values) for key, values in fields.items() if self.rng.random() < chance}
+
+    def config(self):
+        rng = self.rng
+        flavors = rng.choice([[], ["x"], ["x"], ["x", "y"]])
+        queues = {"org": {}, "team": {"parent": "org"}}
+        for name in QUEUES:
+            if name != "c" or rng.random() < 0.9:
+                queues[name] = self.queue("team" if name == "a" or rng.random() < 0.4 else "org", flavors)
+        return {
+            "placement": self.placement,
+            "flavors": {name: {"labels": {"kind": name}} for name in flavors if len(flavors) > 1},
+            "queues": queues,
+            **self.some(
+                0.3,
+                fair_sharing=[True],
+                node_score=["spread", "least-fragmentation"],
+                stop_timeout=[3, 10],
+                unready_grace=[4],
+                blacklist=[{"failures": 2, "ignore_at_percent": 50, "forget_after": 20}],
+                retention=[{"ids": 8}, {"seconds": 30}],
+                matching=[
+                    {"preemption": {"percent": 50}},
+                    {"reuse": False},
+                    {"any_fallback": True, "min_held": 1},
+                ],
+            ),
+            **self.some(0.1, usage_half_life=[10], start_timeout=[6], paused=[True]),
+        }
+
+    def queue(self, parent, flavors):
+        rng = self.rng
+
+        def bounds(most):
+            guaranteed = rng.randint(0, most)
+            return {"guaranteed": guaranteed, **self.some(0.25, borrow=[0, 2, 5], lend=[0, guaranteed // 2])}
+
+        policy = self.some(
+            0.6,
+            within_queue=["lower-priority", "lower-or-newer-equal-priority"],
+            reclaim=["any", "lower-priority"],
+        )
+        if "reclaim" in policy:
+            policy |= self.some(0.3, while_borrowing=["lower-priority"])
+        return {
+            "parent": parent,
+            "quotas": [
+                {"flavor": name, "resources": {"cpu": bounds(14), "gpu": bounds(5)}} for name in flavors
+            ],
+            **self.some(0.6, preemption=[policy | self.some(0.2, min_runtime=[5])]),
+            **self.some(0.25, order=["strict-fifo", "greedy"], reserve_after=[0, 5], weight=[0, 2]),
+            **self.some(
+                0.1,
+                backfill=["shortest-first"],
+                tier=[1],
+                limits=[{"cpu": 10}],
+                user_limits=[{"*": {"cpu": 6}}],
+                user_share=[{"minimum_percent": 25, "factor": 2}],
+                max_running=[3],
+                max_workloads=[8],
+                flavor_search=[{"when_can_borrow": "try-next"}, {"when_can_preempt": "stop"}],
+            ),
+            **self.some(0.03, state=["hold", "drain", "closed"]),
+        }
+
+    def node(self, name):
+        rng = self.rng
+        allocatable = {"cpu": rng.choice([4, 8, 12]), "gpu": rng.choice([0, 2, 4]), **self.some(0.1, pods=[3])}
+        return node(name, allocatable, labels={"kind": rng.choice("xy")}, rack=rng.choice(["r1", "r2"]))
+
+    def first_events(self):
+        return [configure(**self.config()), *map(self.node, NODES)]
+
+    def pod_set(self):
+        rng = self.rng
+        pods = {"requests": {"cpu": rng.choice([1, 2, 3, 6]), **self.some(0.4, gpu=[0.3, 0.5, 1, 2])}}
+        pods |= self.some(0.3, count=[2, 3])
+        if self.rich:
+            rules = [
+                {"kind": "same", "label": "rack"},
+                {"kind": "same", "label": "rack", "hard": False},
+                {"kind": "unique"},
+                {"kind": "balanced", "label": "rack", "group": "g"},
+                {"kind": "max-per-node", "max": 2, "group": "g"},
+                {"kind": "exclusive-host"},
+            ]
+            pods |= self.some(0.15, constraints=[[rule] for rule in rules])
+            pods |= self.some(
+                0.08, node_selector=[{"kind": "x"}], node_name=NODES, hosts=[["n1"]], racks=[["r2"]]
+            )
+            pods |= self.some(0.1, signature=["s"], container=[f"c{self.containers}"])
+        return pods
+
+    def submission(self, now):
+        rng = self.rng
+        self.names.append(f"w{len(self.names)}")
+        fields = {
+            "queue": rng.choice(QUEUES),
+            **self.some(0.6, priority=[1, 2], estimate=[3, 10, 30], user="uv"),
+        }
+        if self.rich and rng.random() < 0.15:
+            return submit(
+                self.names[-1], pod_sets=[{"name": name, **self.pod_set()} for name in "pq"], **fields
+            )
+        pods = self.pod_set()
+        if "count" in pods:
+            pods |= self.some(0.3, min_count=[1])
+        if self.adopts and rng.random() < 0.05:
+            task = {
+                "task": "main/0",
+                "node": rng.choice([*NODES, "far"]),
+                "container": f"c{self.containers + 1}",
+            }
+            fields["running"] = {"since": max(0, now - 5), "tasks": [task]}
+        return submit(self.names[-1], **pods, **fields)
+
+    def report(self, decisions):
+        rng = self.rng
+        begun = [d for d in decisions[-40:] if kind(d) in ("admitted", "matched")]
+        if not begun or rng.random() < 0.25:
+            fields = self.some(0.3, outcome=["cancelled", "failed"], tasks=[["main/0"], ["p/0", "main/1"]])
+            return finish(rng.choice(self.names[-20:]), **fields)
+        run = rng.choice(begun)
+        if rng.random() < 0.15:
+            return {"type": "workload-started", "workload": run.workload, "attempt": run.attempt}
+        failure = {"outcome": "failed", **self.some(0.6, retry=[True], avoid_node=[True])}
+        return finish(run.workload, attempt=run.attempt, **(failure if rng.random() < 0.25 else {}))
+
+    def node_change(self, now):
+        rng = self.rng
+        name = rng.choice(NODES)
+        if rng.random() < 0.4:
+            return self.node(name) | {"state": "ready"}
+        state = self.some(0.8, state=["ready", "cordoned", "unready", "draining", "removed"])
+        return node(
+            name,
+            **state,
+            **self.some(0.3, deadline=[now + 4], unhealthy_devices=[[], [0]], taints=[[], [{"key": "t"}]]),
+        )
+
+    def event(self, now, decisions):
+        rng = self.rng
+        roll = rng.random()
+        if self.placement == "containers" and rng.random() < 0.25:
+            if roll < 0.15:
+                return {"type": "container-released", "container": f"c{rng.randint(0, self.containers)}"}
+            self.containers += 1
+            return container(f"c{self.containers}", rng.choice(NODES), {"cpu": rng.choice([3, 6]), "gpu": 2})
+        if roll < 0.48 or not self.names:
+            return self.submission(now)
+        if roll < 0.85:
+            return self.report(decisions)
+        if roll < 0.91:
+            return self.node_change(now)
+        if roll < 0.97:
+            fields = self.some(0.4, priority=[0, 3], queue=QUEUES, estimate=[5], held=[True, False, False])
+            return change(rng.choice(self.names[-10:]), **fields)
+        if roll < 0.98:
+            kept = [{"workload": name} for name in self.names if rng.random() < 0.8]
+            return {
+                "type": "tasks-reported",
+                "seq": len(decisions),
+                "tasks": kept,
+                **self.some(0.5, retry=[True]),
+            }
+        return configure(**self.config())
+
+    def cycle(self, now, decisions):
+        return [self.event(now, decisions) for _ in range(self.rng.choice([0, 1, 1, 1, 2, 4]))]
