@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from typing import Final
 
 from pipeline.core.quota.faults import Fault, Speller
-from pipeline.core.quota.terms import children_of, terms_of
+from pipeline.core.quota.terms import children_of, terms_of, top_down
 from topics.config import Config, Matching, Queue
 from topics.quantities import is_bytes
 
-_LEAF_KEYS: Final = ("order", "reserve_after", "backfill", "flavor_search", "preemption", "default_flavor")
+_LEAF_KEYS: Final = (
+    "order",
+    "reserve_after",
+    "backfill",
+    "flavor_search",
+    "preemption",
+    "default_flavor",
+    "user_share",
+)
 _USUAL_NAMES: Final = {
     **dict.fromkeys(("cpu", "cpus", "cores", "vcores"), "cpu"),
     **dict.fromkeys(("memory", "mem", "ram"), "memory"),
@@ -22,8 +30,11 @@ def advise(config: Config) -> Iterator[Fault]:
         yield Fault(f"matching has no effect under placement: {config.placement}", "use containers, or drop it")
     speller = Speller()
     children = children_of(config)
-    for name, queue in config.queues.items():
-        yield from _idle_keys(name, queue, has_children=bool(children[name]))
+    has_quotas: dict[str | None, bool] = {None: False}
+    for name in top_down(config):
+        queue = config.queues[name]
+        has_quotas[name] = bool(queue.quotas) or has_quotas[queue.parent]
+        yield from _idle_keys(name, queue, has_children=bool(children[name]), has_quotas=has_quotas[name])
         yield from _doubtful_quotas(name, queue)
         for entry in queue.quotas:
             if entry.flavor not in config.flavors and (
@@ -32,14 +43,19 @@ def advise(config: Config) -> Iterator[Fault]:
                 yield Fault("it is not under flavors, so it selects every node", close, name, entry.flavor)
 
 
-def _idle_keys(name: str, queue: Queue, *, has_children: bool) -> Iterator[Fault]:
+def _idle_keys(name: str, queue: Queue, *, has_children: bool, has_quotas: bool) -> Iterator[Fault]:
     plain = Queue()
     if has_children:
         for key in _LEAF_KEYS:
             if getattr(queue, key) != getattr(plain, key):
                 yield Fault(f"{key} has no effect on a queue with children", "set it on each of them", name)
-    elif queue.backfill != plain.backfill and queue.reserve_after is None:
+        return
+    if queue.user_share is not None and not has_quotas:
+        yield Fault("user_share has no effect without quotas", "add quotas, or use user_limits", name)
+    if queue.backfill != plain.backfill and queue.reserve_after is None:
         yield Fault("backfill has no effect without reserve_after", "add reserve_after", name)
+    if queue.preemption.while_borrowing != "never" and queue.preemption.reclaim == "never":
+        yield Fault("while_borrowing has no effect without reclaim", "set reclaim too", name)
     if queue.preemption.max_victim_priority is not None and queue.preemption.while_borrowing == "never":
         yield Fault("max_victim_priority has no effect", "set while_borrowing: lower-priority", name)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from math import floor
 
+from pipeline.core.labels import carries
 from pipeline.core.quota.bounds import Bounds, Slot
 from pipeline.core.quota.division import divide_exactly, divide_in_turn
 from pipeline.core.quota.terms import Term, Terms, children_of, terms_of, top_down
@@ -21,13 +22,13 @@ def follows_cluster(config: Config) -> bool:
 
 
 def flavor_totals(config: Config, nodes: Iterable[tuple[Mapping[str, str], Resources]]) -> dict[str, Resources]:
-    """What the nodes of each flavor hold together. A label that a node lacks counts as empty."""
+    """What the nodes of each flavor hold together."""
     named = {entry.flavor for queue in config.queues.values() for entry in queue.quotas}
     totals: dict[str, Resources] = {flavor: {} for flavor in sorted(named | config.flavors.keys())}
     for labels, resources in nodes:
         for name, total in totals.items():
             flavor = config.flavors.get(name)
-            if flavor is None or all(labels.get(key, "") == value for key, value in flavor.labels.items()):
+            if flavor is None or carries(labels, flavor.labels.items()):
                 add(total, resources)
     return totals
 

@@ -76,9 +76,8 @@ class Names:
             return path
         if queue.creates_children:
             return None
-        raise InputError(
-            f"there is no queue {path}; {self._speller.suggest(path, self._tree.queues, 'add it, or name another')}"
-        )
+        hint = self._speller.suggest(path, self._tree.queues, "add it, or name another")
+        raise InputError(f"there is no queue {path}; {hint}")
 
     def _deepest(self, steps: list[str]) -> tuple[YarnQueue, int]:
         """The last queue on the path that exists, and how many steps lead to it."""
@@ -88,9 +87,8 @@ class Names:
         if not named:
             if self._tree.root.creates_children:
                 return self._tree.root, 0
-            raise InputError(
-                f"there is no queue {steps[0]}; {self._speller.suggest(steps[0], self._by_short_name, 'add it')}"
-            )
+            hint = self._speller.suggest(steps[0], self._by_short_name, "add it")
+            raise InputError(f"there is no queue {steps[0]}; {hint}")
         queue, known = named[0], 1
         while known < len(steps) and (child := self._tree.queues.get(f"{queue.path}.{steps[known]}")):
             queue, known = child, known + 1

@@ -103,6 +103,8 @@ def test_refusals(refusal, text, expected):
         (with_resources("{cpu: 1}").replace(": f", ": spott") + "flavors: {spot: }", "did you mean spot?"),
         ("matching: {reuse: false}", "matching has no effect"),
         ("queues: {org: {order: greedy}, a: {parent: org}}", "order has no effect on a queue with children"),
+        ("queues: {a: {user_share: {factor: 2}}}", "user_share has no effect without quotas"),
+        ("queues: {a: {preemption: {while_borrowing: lower-priority}}}", "set reclaim too"),
         ("queues: {a: {backfill: shortest-first}}", "add reserve_after"),
         ("queues: {a: {preemption: {max_victim_priority: 3}}}", "max_victim_priority has no effect"),
     ],

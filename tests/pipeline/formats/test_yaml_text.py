@@ -8,8 +8,15 @@ def test_keys_are_text_and_values_follow_yaml_1_2():
     text = "{no: no, 007: 007, 1.10: 1.10, true: true, ~: ~, time: 12:30, day: 2024-01-02, big: 2e3, q: '4'}"
     [document] = load_documents(text, "f")
     assert document == {
-        **{"no": "no", "007": "007", "1.10": 1.1, "true": True, "~": None},
-        **{"time": "12:30", "day": "2024-01-02", "big": 2000, "q": "4"},
+        "no": "no",
+        "007": "007",
+        "1.10": 1.1,
+        "true": True,
+        "~": None,
+        "time": "12:30",
+        "day": "2024-01-02",
+        "big": 2000,
+        "q": "4",
     }
 
 
