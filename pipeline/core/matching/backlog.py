@@ -65,13 +65,15 @@ class Entry:
 class Tier:
     """The requests of one owner and priority. `fresh` are those that idle containers have not yet seen."""
 
-    __slots__ = ("entries", "fresh", "index", "located", "priority", "wants")
+    __slots__ = ("entries", "fresh", "homeless", "index", "located", "owner", "priority", "wants")
 
-    def __init__(self, priority: int) -> None:
+    def __init__(self, owner: str, priority: int) -> None:
+        self.owner = owner
         self.priority = priority
         self.entries: dict[int, Entry] = {}
         self.index: Index[Entry] = Index()
-        self.located = 0
+        self.located = 0  # how many prefer a place
+        self.homeless = 0  # how many have a target but not its host
         self.wants: dict[_Want, int] = {}
         self.fresh: list[Entry] = []
 
@@ -99,12 +101,13 @@ class Backlog:
         priority = entry.request.priority
         tier = self.tiers.get(priority)
         if tier is None:
-            tier = self.tiers[priority] = Tier(priority)
+            tier = self.tiers[priority] = Tier(entry.owner, priority)
             insort(self._priorities, priority)
             self.top = self.tiers[self._priorities[-1]]
         tier.entries[entry.rank] = entry
         tier.index.add(entry.kind, entry.places, entry.rank, entry)
         tier.located += entry.located
+        tier.homeless += entry.home is None and entry.request.target is not None
         tier.wants[entry.want] = tier.wants.get(entry.want, 0) + 1
         if not tier.fresh:
             self._freshened.append(tier)
@@ -121,6 +124,7 @@ class Backlog:
             return
         tier.index.remove(entry.kind, entry.places, entry.rank)
         tier.located -= entry.located
+        tier.homeless -= entry.home is None and entry.request.target is not None
         if others := tier.wants.pop(entry.want) - 1:
             tier.wants[entry.want] = others
 

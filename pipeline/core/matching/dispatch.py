@@ -27,6 +27,8 @@ class Dispatcher:
         inventory.stirred = True
         while inventory.stirred:
             inventory.stirred = False
+            if inventory.unblocked:
+                inventory.wake_unblocked()
             for owner in list(inventory.touched.values()):
                 if owner is not inventory.shared:
                     self._serve(owner, now)
@@ -50,15 +52,15 @@ class Dispatcher:
             for container in containers:
                 if container.id not in idle or not has_waited(container, scope, owner, rules, now):
                     continue
-                entry = choose_request(container, tiers, scope, rules)
+                entry = choose_request(container, tiers, scope, inventory)
                 if entry is not None and self._assign(entry, container, scope):
                     return True
             for _, tier, caller in entries:
                 while idle and caller.waiting:
-                    woken = find_container(caller, tier, scope, owner, inventory.hosts, rules, now)
+                    woken = find_container(caller, tier, scope, owner, inventory, now)
                     if woken is None:
                         break
-                    entry = choose_request(woken, tiers, scope, rules)
+                    entry = choose_request(woken, tiers, scope, inventory)
                     assert entry is not None
                     if self._assign(entry, woken, scope):
                         return True
@@ -95,9 +97,7 @@ class Dispatcher:
         for scope in SCOPES[1:]:
             for container in longest_idle_first(idle.values()):
                 if not container.reused:
-                    entry = choose_request(
-                        container, self._own_tiers(owner, container), scope, self._inventory.rules
-                    )
+                    entry = choose_request(container, self._own_tiers(owner, container), scope, self._inventory)
                     if entry is not None:
                         self._assign(entry, container, scope)
 
@@ -109,7 +109,7 @@ class Dispatcher:
         tiers = []
         for backlog in backlogs:
             for tier in backlog.by_urgency():
-                if choose_request(container, [tier], "any", self._inventory.rules) is not None:
+                if choose_request(container, [tier], "any", self._inventory) is not None:
                     tiers.append(tier)
                     break
         return tiers

@@ -25,6 +25,7 @@ class Inventory:
         "shunned",
         "stirred",
         "touched",
+        "unblocked",
         "waiting",
         "wanting",
     )
@@ -42,6 +43,7 @@ class Inventory:
         self.wanting: dict[str, Owner] = {}  # the owners that have waiting requests
         self.touched: dict[str, Owner] = {}
         self.shunned: list[Container] = []  # found idle on a blacklisted node in this cycle
+        self.unblocked: dict[str, Host] = {}  # where a target stopped being idle
         self.stirred = False  # an owner that was already served may have something new to match
         self.changed: set[tuple[str, str | int]] | None = None  # rows, by prefix and name
 
@@ -184,17 +186,26 @@ class Inventory:
             self.rest(container, container.since)
         self.mark(CONTAINER, container.id)
 
-    def is_awaited(self, container: Container) -> bool:
-        """Whether its idle neighbours may be leaving a request to this idle container."""
-        if len(container.host.idle) < 2 or container.id not in container.host.idle:
-            return False
-        return any(tier.targets(container.id) for tier in self.tops(self.owners[container.owner]))
+    def awaiting(self, container: Container) -> list[Tier]:
+        """The top tiers with requests that other idle containers may be leaving to this idle one."""
+        if container.id not in container.host.idle:
+            return []
+        crowded = len(container.host.idle) > 1
+        tops = self.tops(self.owners[container.owner])
+        return [tier for tier in tops if (crowded or tier.homeless) and tier.targets(container.id)]
+
+    def wake_unblocked(self) -> None:
+        for host in self.unblocked.values():
+            for neighbour in longest_idle_first(host.idle.values()):
+                self.touch(neighbour.owner).stock.woken[neighbour.id] = neighbour
+        self.unblocked.clear()
 
     def _end_idleness(self, container: Container) -> None:
-        if self.is_awaited(container):
+        for tier in sorted(self.awaiting(container), key=lambda tier: tier.owner):
             self.stirred = True
-            for neighbour in longest_idle_first(container.host.idle.values()):
-                self.touch(neighbour.owner).stock.woken[neighbour.id] = neighbour
+            self.unblocked[container.host.name] = container.host
+            if tier.homeless:
+                self.touch(tier.owner).rescan = self.shared.rescan = True
         stock = self.touch(container.owner).stock
         stock.remove_idle(container)
         stock.freed.pop(container.id, None)

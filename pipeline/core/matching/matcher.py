@@ -53,7 +53,8 @@ class Matcher:
         inventory.enqueue(Entry(request, home))
 
     def withdraw(self, request: Request) -> None:
-        if (entry := self._inventory.waiting.get(rank_of(request))) is not None:
+        entry = self._inventory.waiting.get(rank_of(request))
+        if entry is not None and entry.request is request:
             self._inventory.dequeue(entry)
 
     def demand(self) -> list[Shortage]:
@@ -226,6 +227,7 @@ class Matcher:
                 del inventory.owners[owner.name]
         inventory.touched.clear()
         inventory.shunned.clear()
+        inventory.unblocked.clear()
 
     def _set_timer(self, owner: Owner, now: int) -> None:
         inventory = self._inventory

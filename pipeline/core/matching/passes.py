@@ -1,10 +1,11 @@
 """One pass from either side: the request that a container takes, and a container that a request could wake."""
 
 from pipeline.core.matching.backlog import Entry, Tier
-from pipeline.core.matching.containers import Container, Host
+from pipeline.core.matching.containers import Container
 from pipeline.core.matching.index import ANYWHERE, NO_PREFERENCE, Line, Place
+from pipeline.core.matching.inventory import Inventory
 from pipeline.core.matching.owners import Owner
-from pipeline.core.matching.requests import Request
+from pipeline.core.matching.requests import SHARED, Request
 from pipeline.core.matching.rules import Rules
 
 
@@ -13,18 +14,18 @@ def has_waited(container: Container, scope: str, owner: Owner, rules: Rules, now
     return wait is not None and (wait == 0 or owner.search_start(container.since, now) + wait <= now)
 
 
-def choose_request(container: Container, tiers: list[Tier], scope: str, rules: Rules) -> Entry | None:
+def choose_request(container: Container, tiers: list[Tier], scope: str, inventory: Inventory) -> Entry | None:
     """The most urgent, then the largest, then the oldest of the eligible requests."""
     best: Entry | None = None
     for tier in tiers:
-        place = _place_to_look(container, tier, scope, rules)
+        place = _place_to_look(container, tier, scope, inventory.rules)
         if place is None or container.outranked_by(tier.priority):
             continue
         for lines in tier.index.kinds.values():
             line = lines.get(place)
             if line is None:
                 continue
-            entry = _first_eligible(line, container, scope == "node" and rules.reuse)
+            entry = _first_eligible(line, container, scope, inventory)
             if entry is not None and (best is None or _precedence(entry) > _precedence(best)):
                 best = entry
     return best
@@ -46,26 +47,30 @@ def _place_to_look(container: Container, tier: Tier, scope: str, rules: Rules) -
     return NO_PREFERENCE if container.reused and not rules.any_fallback else ANYWHERE
 
 
-def _first_eligible(line: Line[Entry], container: Container, affinity: bool) -> Entry | None:
+def _first_eligible(line: Line[Entry], container: Container, scope: str, inventory: Inventory) -> Entry | None:
     first, host = line.first(), container.host
     accepts = first.request.accepts
     if not container.suits(first.request) or (accepts is not None and not accepts(host.name)):
         return None
-    if affinity and _awaits_target(first, host):
-        return line.first_passing(lambda entry: not _awaits_target(entry, host))
+    if scope == "node" and _awaits_target(first, host.name, inventory):
+        return line.first_passing(lambda entry: not _awaits_target(entry, host.name, inventory))
     return first
 
 
-def _awaits_target(entry: Entry, host: Host) -> bool:
-    """The node pass leaves a request to its target while that is idle."""
-    return entry.home == host.name and entry.request.target in host.idle
+def _awaits_target(entry: Entry, host: str | None, inventory: Inventory) -> bool:
+    """The node pass leaves a request to its target while that is idle, except on hosts that it named itself."""
+    name = entry.request.target
+    target = None if name is None else inventory.containers.get(name)
+    if target is None or name not in target.host.idle or target.owner not in (SHARED, entry.owner):
+        return False
+    return inventory.rules.reuse and host not in entry.request.hosts
 
 
 def find_container(
-    entry: Entry, tier: Tier, scope: str, owner: Owner, hosts: dict[str, Host], rules: Rules, now: int
+    entry: Entry, tier: Tier, scope: str, owner: Owner, inventory: Inventory, now: int
 ) -> Container | None:
     """The smallest, then the longest idle, of the owner's containers that could take the request."""
-    request = entry.request
+    request, rules = entry.request, inventory.rules
     if scope == "container":
         target = None if request.target is None else owner.stock.idle.get(request.target)
         if target is None or not _could_take(target, request):
@@ -73,10 +78,10 @@ def find_container(
         return target if request.accepts is None or request.accepts(target.host.name) else None
     if scope == "any" or not tier.located:
         places = [ANYWHERE]
-    elif scope == "node":
-        places = [("node", name) for name in entry.hosts if not _awaits_target(entry, hosts[name])]
     else:
         places = [place for place in entry.places if place[0] == scope]
+    if scope == "node" and _awaits_target(entry, None, inventory):
+        places = [("node", name) for name in request.hosts]
     only_new = scope == "any" and entry.located and not rules.any_fallback
     best: Container | None = None
     owner.stock.list_idle()

@@ -38,7 +38,7 @@ def release_due(inventory: Inventory, owner: Owner, now: int) -> None:
         _fill_held_set(inventory, owner)
         due = _due(inventory, owner, now)
     # A container that requests wait for goes first, so that its neighbours get their chance at them.
-    for container, code in [each for each in due if inventory.is_awaited(each[0])] or due:
+    for container, code in [each for each in due if inventory.awaiting(each[0])] or due:
         inventory.release(container, code)
 
 
