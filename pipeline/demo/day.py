@@ -17,7 +17,6 @@ CONFIG_FILES: Final = ("shared.yaml", "fixed.yaml", "etl.yaml")
 
 _MIDNIGHT: Final = parse_time("2026-03-02T00:00:00Z")
 _MINUTE, _HOUR = 60, 3600
-_CORES_PER_GPU: Final = 12
 _SEED: Final = 7
 
 
@@ -63,12 +62,12 @@ def _gpu_cluster() -> Iterator[Event]:
                 pool=GPU_POOL,
                 node=f"{model}-{index:02}",
                 labels={"model": model},
-                allocatable={"gpu": 8, "cpu": 8 * _CORES_PER_GPU},
+                allocatable={"gpu": 8},
             )
 
 
 def _job(name: str, queue: str, at: float, gpus: float, minutes: float, **more: Any) -> WorkloadSubmitted:
-    requests: dict[str, Any] = {"gpu": gpus, "cpu": round(gpus * _CORES_PER_GPU)}
+    requests: dict[str, Any] = {"gpu": gpus}
     duration = round(minutes * _MINUTE)
     return WorkloadSubmitted(
         time=_at(at), pool=GPU_POOL, workload=name, queue=queue, requests=requests, duration=duration, **more
@@ -77,7 +76,7 @@ def _job(name: str, queue: str, at: float, gpus: float, minutes: float, **more: 
 
 def _inference(random: Random) -> Iterator[Event]:
     """Replicas follow the daily curve of traffic. Small models share a GPU."""
-    for index in range(330):
+    for index in range(430):
         at = random.triangular(2, 22.5, 13) * _HOUR if index % 6 else random.uniform(0, 22.5) * _HOUR
         service, gpus = random.choice((("chat", 2), ("chat", 4), ("search", 1), ("ranker", 0.5), ("ocr", 0.25)))
         yield _job(
@@ -87,12 +86,12 @@ def _inference(random: Random) -> Iterator[Event]:
 
 def _research(random: Random) -> Iterator[Event]:
     """Gangs of whole nodes and smaller runs, from the morning on."""
-    for index in range(14):
-        at, nodes = random.triangular(7, 21, 16) * _HOUR, random.choice((1, 2, 2, 3))
+    for index in range(16):
+        at, nodes = random.triangular(5, 21, 15) * _HOUR, random.choice((1, 2, 2, 3))
         yield _job(
             f"pretrain-{index}", "research", at, 8, random.uniform(80, 170), user="pretraining", count=nodes
         )
-    for index in range(90):
+    for index in range(110):
         at, gpus = random.triangular(5, 22, 14) * _HOUR, random.choice((1, 2, 4, 4))
         yield _job(f"finetune-{index}", "research", at, gpus, random.uniform(20, 80), user="finetuning")
 
@@ -107,8 +106,8 @@ def _vision(random: Random) -> Iterator[Event]:
 
 def _batch(random: Random) -> Iterator[Event]:
     """A nightly backlog, and a trickle by day."""
-    for index in range(230):
-        at = (random.uniform(0, 4.5) if index < 170 else random.uniform(4.5, 22.5)) * _HOUR
+    for index in range(260):
+        at = (random.uniform(0, 4.5) if index < 160 else random.uniform(4.5, 22.5)) * _HOUR
         gpus = random.choice((2, 4, 4))
         yield _job(f"embed-{index}", "batch", at, gpus, random.uniform(25, 65), user="indexer", priority=-10)
 

@@ -6,16 +6,16 @@ flavors:
 queues:
   inference:
     quotas:
-      - {flavor: h100, resources: {gpu: 32, cpu: 384}}
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
+      - {flavor: h100, resources: {gpu: 32}}
+      - {flavor: a100, resources: {gpu: 16}}
   research:
     quotas:
-      - {flavor: h100, resources: {gpu: 48, cpu: 576}}
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
+      - {flavor: h100, resources: {gpu: 48}}
+      - {flavor: a100, resources: {gpu: 16}}
   vision:
     quotas:
-      - {flavor: h100, resources: {gpu: 16, cpu: 192}}
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
+      - {flavor: h100, resources: {gpu: 16}}
+      - {flavor: a100, resources: {gpu: 16}}
   batch:
     quotas:
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
+      - {flavor: a100, resources: {gpu: 16}}

@@ -43,7 +43,9 @@ class Highlights:
         preferred = step.pool.scheduler.config.queues[decision.queue].quotas[0].flavor
         if flavor != preferred:
             self._saw(
-                "Flavor fallback", decision, f"of {decision.queue} ran on {flavor}, as {preferred} was full"
+                "Flavor fallback",
+                decision,
+                f"of {decision.queue} ran on {flavor}, as its first choice, {preferred}, was full",
             )
         if gpus := (decision.borrowed or {}).get(flavor, {}).get("gpu"):
             taken = f"{amount('gpu', gpus)} idle {flavor} GPUs"

@@ -10,22 +10,22 @@ queues:
     parent: company
     preemption: {reclaim: any}
     quotas:  # in order of preference
-      - {flavor: h100, resources: {gpu: 32, cpu: 384}}
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
+      - {flavor: h100, resources: {gpu: 32}}
+      - {flavor: a100, resources: {gpu: 16}}
   research:
     parent: company
     preemption: {reclaim: any}
     quotas:
-      - {flavor: h100, resources: {gpu: 48, cpu: 576}}
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
+      - {flavor: h100, resources: {gpu: 48}}
+      - {flavor: a100, resources: {gpu: 16}}
   vision:
     parent: company
     preemption: {reclaim: any}
     quotas:
-      - {flavor: h100, resources: {gpu: 16, cpu: 192}}
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
+      - {flavor: h100, resources: {gpu: 16}}
+      - {flavor: a100, resources: {gpu: 16}}
   batch:
     parent: company
     quotas:
-      - {flavor: a100, resources: {gpu: 16, cpu: 192}}
-      - {flavor: h100, resources: {gpu: 0, cpu: 0}}
+      - {flavor: a100, resources: {gpu: 16}}
+      - {flavor: h100, resources: {gpu: 0}}

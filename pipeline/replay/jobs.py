@@ -7,7 +7,7 @@ from typing import Final
 from pipeline.core import resources
 from pipeline.core.resources import Resources
 from topics.events import WorkloadSubmitted
-from topics.quantities import parse_amounts
+from topics.quantities import is_device, parse_amounts
 from topics.reasons import Reason
 
 AWAITING_CONTAINER: Final = Reason(
@@ -47,13 +47,15 @@ class Job:
     reasons: Sequence[Reason] = ()
     """Why it waits, while it does."""
     waiting_since: int = 0
+    _requests: Resources | None = None
     spells: dict[str, Spell] = field(default_factory=dict)
 
     def requests(self) -> Resources:
-        total: Resources = {}
-        for _, tasks in self.submission.named_pod_sets() if self.submission else ():
-            resources.add(total, parse_amounts(tasks.requests), tasks.count)
-        return total
+        if self._requests is None:
+            self._requests = {}
+            for _, tasks in self.submission.named_pod_sets() if self.submission else ():
+                resources.add(self._requests, parse_amounts(tasks.requests), tasks.count)
+        return self._requests
 
 
 def is_lasting(reason: Reason) -> bool:
@@ -64,7 +66,7 @@ def is_lasting(reason: Reason) -> bool:
 
 
 def main_reason(reasons: Sequence[Reason]) -> Reason:
-    """With several flavors, what it waits for is one that it could have."""
+    """With several flavors, what it waits for is one that it could have. Devices are what is scarce."""
     if len(reasons) == 1:
         return reasons[0]
-    return min(reasons, key=lambda reason: (is_lasting(reason), reason.code.startswith("flavor-")))
+    return min(reasons, key=lambda reason: (is_lasting(reason), not is_device(reason.resource or "")))

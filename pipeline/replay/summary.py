@@ -96,9 +96,9 @@ def summarize_pool(tally: PoolTally, *, ran_out: bool) -> PoolSummary:
     queues = {name: _queue(tally.queues[name], waiting[name], span) for name in sorted(tally.queues)}
     total = _queue(_together(tally.queues.values(), tally.meters), waiting.total(), span)
     for resource, use in total.use.items():
-        parts = [queue.meters[resource] for queue in tally.queues.values() if resource in queue.meters]
-        use.borrowed = _mean(resource, sum(meter.borrowed_time for meter in parts), 0, span)
-        use.guarantee_met = _guarantee_met(parts)
+        owners = [name for name in queues if resource in queues[name].use]
+        use.borrowed = round(sum(queues[name].use[resource].borrowed for name in owners), _DIGITS)
+        use.guarantee_met = _guarantee_met([tally.queues[name].meters[resource] for name in owners])
     slowdowns = [queue.slowdown for queue in queues.values() if queue.slowdown]
     return PoolSummary(
         start=format_time(tally.start),
@@ -136,7 +136,7 @@ def _queue(queue: QueueTally, waiting: int, span: int) -> QueueSummary:
         waits=_waits(queue.waits),
         waited_for={code: millis / 1000 for code, millis in queue.waited_for.most_common()},
         slowdown=_ratio(queue.slowdown, queue.completed_runs),
-        use={resource: _use(resource, queue.meters[resource], span) for resource in sorted(queue.meters)},
+        use={resource: _use(resource, queue, span) for resource in sorted(queue.meters)},
     )
 
 
@@ -147,16 +147,16 @@ def _waits(waits: Histogram) -> Waits:
     )
 
 
-def _use(resource: str, meter: Meter, span: int) -> Use:
-    guaranteed, mean = (
-        _mean(resource, meter.guaranteed_time, meter.guaranteed, span),
-        _mean(resource, meter.used_time, meter.used, span),
-    )
+def _use(resource: str, queue: QueueTally, span: int) -> Use:
+    meter = queue.meters[resource]
+    guaranteed = _mean(resource, meter.guaranteed_time, meter.guaranteed, span)
+    mean = _mean(resource, meter.used_time, meter.used, span)
+    borrowed = _mean(resource, meter.borrowed_time, max(0, meter.used - meter.guaranteed), span)
     return Use(
         guaranteed=guaranteed,
         mean=mean,
         peak=to_number(resource, meter.peak),
-        borrowed=_mean(resource, meter.borrowed_time, max(0, meter.used - meter.guaranteed), span),
+        borrowed=borrowed if guaranteed or queue.borrowing_starts else 0,  # without quotas, nobody borrows
         utilisation=_ratio(mean, guaranteed),
         guarantee_met=_guarantee_met([meter]),
     )

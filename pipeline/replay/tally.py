@@ -181,7 +181,10 @@ class PoolTally:
             job.started = now
         queue = self.queues[job.queue]
         queue.borrowing_starts += decision.borrowing
-        for flavor in {flavor for pod_set in decision.pod_sets for flavor in pod_set.flavors.values()}:
+        flavors: set[str] = set()
+        for pod_set in decision.pod_sets:
+            flavors.update(pod_set.flavors.values())
+        for flavor in flavors:
             queue.flavors[flavor] += 1
 
     def _wait(self, job: Job, reasons: Sequence[Reason], now: int) -> None:

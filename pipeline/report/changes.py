@@ -42,7 +42,7 @@ def verdict(diff: Diff, pool: str) -> str:
 def overall_changes(before: PoolSummary, after: PoolSummary) -> list[tuple[str, Cell]]:
     old, new = before.total, after.total
     resource = after.resource or ""
-    return [
+    figures = [
         ("mean wait", _wait(old, new, "mean")),
         ("p95 wait", _wait(old, new, "p95")),
         (f"{resource} utilisation".strip(), _use(old, new, resource, "utilisation", percent, _MORE)),
@@ -52,6 +52,7 @@ def overall_changes(before: PoolSummary, after: PoolSummary) -> list[tuple[str, 
         ("left waiting", _count(old.waiting, new.waiting)),
         ("rejected", _count(sum(before.rejected.values()), sum(after.rejected.values()))),
     ]
+    return [(name, cell) for name, cell in figures if cell.text not in ("0", NOTHING)]
 
 
 def queue_changes(diff: Diff, pool: str) -> list[Table]:

@@ -15,6 +15,7 @@ from pipeline.report.tables import main_queues
 from topics.quantities import WHOLE, is_bytes
 
 _BLUE, _AMBER, _GREY, _INK = "#2f6fde", "#f0a01e", "#8b95a5", "#1b2433"
+_PALE_BLUE, _PALE_AMBER = "#9dc0f5", "#f7cf8a"
 _REASON_COLOURS: Final = (
     _BLUE,
     _AMBER,
@@ -27,6 +28,7 @@ _REASON_COLOURS: Final = (
     _GREY,
 )
 _FRAGMENT_COLOURS: Final = (_BLUE, "#d6455d", _AMBER, "#dde2ea")
+_LOCALITY_COLOURS: Final = {"container": "#14a085", "node": _BLUE, "rack": _AMBER, "any": _GREY}
 _WAIT_BANDS: Final = (
     ("no wait", 0, "#dde2ea"),
     ("to 1 min", 60, "#b5d0f7"),
@@ -74,18 +76,18 @@ def usage(sides: Sequence[Side], queue: str | None, resource: str) -> Chart:
         _levels(history, queue, resource, level, size) for level in ("used_time", "guaranteed_time")
     )
     times = history.times()
-    within = [min(use, limit) for use, limit in zip(used, guaranteed, strict=True)] if any(guaranteed) else used
-    series = [Series("in use", _BLUE, within, times=times)]
+    use = None if queue is None else sides[-1].summary.queues[queue].use.get(resource)
+    within = list(map(min, used, guaranteed)) if use and use.borrowed else used
+    blue, amber = (_BLUE, _AMBER) if len(sides) == 1 else (_PALE_BLUE, _PALE_AMBER)  # so that a line shows
+    series = [Series("in use", blue, within, times=times)]
     if queue is not None:
-        borrowed = [round(use - own, 2) for use, own in zip(used, within, strict=True)]
-        series.append(Series("borrowed", _AMBER, borrowed, times=times))
-    else:
-        series[0].values = used
+        borrowed = [round(held - own, 2) for held, own in zip(used, within, strict=True)]
+        series.append(Series("borrowed", amber, borrowed, times=times))
     if any(guaranteed):
         series.append(Series("capacity" if queue is None else "guarantee", _INK, guaranteed, "dashes", times))
     for other in sides[:-1]:
         earlier = _levels(other.history, queue, resource, "used_time", size)
-        series.append(Series("in use under A", "#d6455d", earlier, "line", other.history.times()))
+        series.append(Series("in use under A", "#b3243f", earlier, "line", other.history.times()))
     return Chart("timeline", "GiB" if is_bytes(resource) else resource, series, span=_span(sides))
 
 
@@ -129,6 +131,16 @@ def fragmentation(side: Side, sides: Sequence[Side]) -> Chart:
     colours = dict(zip(KINDS, _FRAGMENT_COLOURS, strict=True))
     series = _stack(side.history, side.history.fragmentation.meters, colours, WHOLE)
     return Chart("timeline", "GPUs", series, span=_span(sides))
+
+
+def localities(side: Side) -> Chart:
+    matches = side.summary.matches_by_locality
+    series = [
+        Series(locality, colour, [100 * matches[locality] / sum(matches.values())])
+        for locality, colour in _LOCALITY_COLOURS.items()
+        if locality in matches
+    ]
+    return Chart("bars", "%", series, ["all tasks"])
 
 
 def _stack(history: History, meters: Meters, colours: dict[str, str], size: int) -> list[Series]:

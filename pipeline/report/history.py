@@ -15,7 +15,7 @@ Level: TypeAlias = Literal["used_time", "guaranteed_time"]
 
 _LEVELS: Final[tuple[Level, ...]] = ("used_time", "guaranteed_time")
 _MOST_INTERVALS: Final = 400
-_LONGEST: Final = 15
+_LONGEST: Final = 10
 
 
 class History(PoolTally):

@@ -3,7 +3,7 @@
 const SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
 const TICK_STEPS = [
   SECOND, 5 * SECOND, 15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR,
-  DAY, 2 * DAY, 7 * DAY, 14 * DAY, 28 * DAY, 56 * DAY, 182 * DAY, 364 * DAY,
+  DAY, 2 * DAY, 7 * DAY, 14 * DAY, 28 * DAY, 56 * DAY, 91 * DAY, 182 * DAY, 364 * DAY,
 ];
 const GRID = { color: "#eef1f5", drawTicks: false };
 const number = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
@@ -16,7 +16,7 @@ Chart.defaults.scale.ticks.padding = 6;
 
 function timeLabel(time, step) {
   const date = new Date(time);
-  if (step >= 182 * DAY) return date.toISOString().slice(0, 7);
+  if (step >= 91 * DAY) return date.toISOString().slice(0, 7);
   if (time % DAY === 0 && step >= HOUR) {
     return date.toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
   }
@@ -56,6 +56,10 @@ Chart.Interaction.modes.interval = (chart, event) => {
   });
 };
 
+function leaveHeadroom(axis) {
+  axis.max *= 1.08;
+}
+
 function timeline({ series, span, unit }) {
   const title = ([item]) => `${new Date(item.parsed.x).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const label = (item) => `${item.dataset.label}: ${number.format(item.parsed.y)} ${unit}`;
@@ -69,9 +73,9 @@ function timeline({ series, span, unit }) {
       scales: {
         x: timeAxis(span),
         y: {
-          stacked: true, beginAtZero: true, grace: "4%", grid: GRID, border: { display: false },
+          stacked: true, beginAtZero: true, bounds: "data", afterDataLimits: leaveHeadroom, grid: GRID, border: { display: false },
           title: { display: unit === "GiB", text: unit },
-          ticks: { maxTicksLimit: 6, callback: (value) => compact.format(value) },
+          ticks: { maxTicksLimit: 6, includeBounds: false, callback: (value) => compact.format(value) },
         },
       },
     },

@@ -39,25 +39,29 @@ def cells(*texts: str) -> list[Cell]:
     return [Cell(text) for text in texts]
 
 
-def busiest(sizes: dict[str, int], most: int) -> list[str]:
-    """The names with the largest sizes, in their given order."""
-    kept = set(sorted(sizes, key=lambda name: -sizes[name])[:most])
-    return [name for name in sizes if name in kept]
-
-
 def main_pools(summary: Summary) -> list[str]:
-    return busiest({name: pool.total.workloads for name, pool in summary.pools.items()}, MOST_POOLS)
+    return sorted(summary.pools, key=lambda name: -summary.pools[name].total.workloads)[:MOST_POOLS]
 
 
 def main_queues(pool: PoolSummary) -> list[str]:
-    return busiest(
-        {name: queue.workloads for name, queue in pool.queues.items() if queue.workloads}, MOST_QUEUES
-    )
+    """The busiest, in name order."""
+    used = [name for name, queue in pool.queues.items() if queue.workloads]
+    return sorted(sorted(used, key=lambda name: -pool.queues[name].workloads)[:MOST_QUEUES])
 
 
 def left_out(pool: PoolSummary) -> str:
     more = len(pool.queues) - len(main_queues(pool))
     return f"Not listed: {counted(more, 'queue')} with less work or none." if more else ""
+
+
+def has_own_capacity(pool: PoolSummary) -> bool:
+    """Whether the whole pool says anything that its only queue does not."""
+    return any(
+        use.guaranteed != pool.total.use[resource].guaranteed
+        for name in main_queues(pool)
+        for resource, use in pool.queues[name].use.items()
+        if resource in pool.total.use
+    )
 
 
 def headline(pool: PoolSummary) -> str:
@@ -102,7 +106,7 @@ def queue_table(pool: PoolSummary) -> Table:
         ]
     queues = [(name, pool.queues[name]) for name in main_queues(pool)]
     if has_total := len(queues) > 1:
-        queues.append(("all", pool.total))
+        queues.append(("total", pool.total))
     return Table(
         f"Waits, and use of {resource}" if resource else "Waits",
         ["queue", *(name for name, _ in columns)],
@@ -126,7 +130,12 @@ def resource_table(pool: PoolSummary) -> Table:
         if use.peak
     ]
     columns = ["resource", "capacity", "mean use", "peak use", "util."]
-    return Table("The whole pool", columns, rows if len(rows) > 1 else [], range(1, len(columns)))
+    return Table(
+        "The whole pool",
+        columns,
+        rows if len(rows) > 1 or (len(main_queues(pool)) == 1 and has_own_capacity(pool)) else [],
+        range(1, len(columns)),
+    )
 
 
 def never_start_table(pool: PoolSummary) -> Table:

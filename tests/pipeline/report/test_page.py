@@ -59,10 +59,17 @@ def test_the_demo_and_a_comparison_have_every_chart(cli, show):  # noqa: F811
         assert "needs" in page.locator(".spells").first.inner_text()
     assert page.get_by_text("Workloads that lose most").is_visible()
 
+
+def test_another_resource_can_be_chosen_and_read_off(cli, show, tmp_path):  # noqa: F811
+    cluster = node("n") | {"allocatable": {"gpu": 8, "cpu": 64}}
+    job = submit("a", 0, duration=60, requests={"gpu": 1, "cpu": 12})
+    cli("replay", write(tmp_path / "log", cluster, job), "--report", "page.html")
+    page = show("page.html")
     page.get_by_role("button", name="cpu").click()
     chart = page.locator("canvas:visible").first
     chart.hover()
-    assert " cpu" in chart.evaluate("canvas => Chart.getChart(canvas).tooltip.body[0].lines[0]")
+    page.wait_for_function("canvas => Chart.getChart(canvas).tooltip.body", arg=chart.element_handle())
+    assert chart.evaluate("canvas => Chart.getChart(canvas).tooltip.body[0].lines") == ["in use: 12 cpu"]
 
 
 def test_users_words_stay_text(cli, show, tmp_path):  # noqa: F811
