@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from allotter.cli.audit import audit
 from allotter.cli.check import check
 from allotter.cli.demo import demo
 from allotter.cli.diff import diff
@@ -32,6 +33,7 @@ def build_app() -> typer.Typer:
     app.command()(demo)
     app.command()(replay)
     app.command()(diff)
+    app.command()(audit)
     app.command("import")(import_)
     app.command()(check)
     app.command()(worker)

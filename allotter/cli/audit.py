@@ -1,0 +1,62 @@
+"""`allotter audit`."""
+
+from typing import Annotated, Final
+
+import typer
+
+from allotter.cli.inputs import ConfigFile, Logs, MappingFile, Sort, open_log, read_config
+from allotter.cli.terminal import printable, say
+from topics.errors import InputError
+
+_SHOWN: Final = 50
+
+
+def audit(
+    logs: Logs,
+    decisions: Annotated[
+        list[str],
+        typer.Option(
+            metavar="FILE", help="Decisions as JSON Lines, in any order. Repeat it for each topic's file."
+        ),
+    ],
+    config: ConfigFile = None,
+    mapping: MappingFile = None,
+    sort: Sort = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print every finding, and the counts, as JSON.")
+    ] = False,
+) -> None:
+    """Check decisions against events, with none of the scheduler's own accounting."""
+    from pipeline import audit as auditor
+    from pipeline.audit.reading import read_decisions
+    from pipeline.core.quota.validation import validate
+    from topics.codec import encode
+
+    if [*logs, *decisions].count("-") > 1:
+        raise InputError("standard input (-) can be read only once")
+    given = read_config(config) if config else None
+    log = open_log(logs, mapping, sort)
+    if given:
+        log.problems.note("the given configuration replaces any config-changed events in the log.")
+    report = auditor.audit(
+        log.cycles(),
+        (decision for path in decisions for decision in read_decisions(path, log.problems)),
+        config=given,
+        exported=log.exported,
+        accepts=lambda offered: not validate(offered),
+    )
+    if as_json:
+        print(encode(report).decode())
+    else:
+        for finding in report.findings[:_SHOWN]:
+            print(printable(" ".join(str(finding).splitlines())))
+        if len(report.findings) > _SHOWN:
+            say(f"... and {len(report.findings) - _SHOWN:,} more; --json lists them all.")
+    if report.outside:
+        log.problems.warn(
+            f"{report.outside:,} decisions are outside the span of the export, and were not checked."
+        )
+    verdict = f"{len(report.findings):,} found" if report.findings else "none found"
+    say(f"Checked {report.decisions:,} decisions against {report.events:,} events. Faults: {verdict}.")
+    if report.findings or log.problems.bad_lines:
+        raise typer.Exit(1)

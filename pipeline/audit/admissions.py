@@ -1,0 +1,120 @@
+"""Whether a workload may be admitted."""
+
+from pipeline.audit.bounds import Slot
+from pipeline.audit.findings import Breach
+from pipeline.audit.ledger import by_slot
+from pipeline.audit.model import Part, Run, Workload
+from pipeline.audit.pool import Pool
+from topics.decisions import Admitted, Pending
+
+
+def live_workload(pool: Pool, name: str) -> Workload:
+    if name not in pool.workloads:
+        why = "it has finished" if f"workload/{name}" in pool.used_ids else "no such workload has been accepted"
+        raise Breach("lifecycle", why)
+    return pool.workloads[name]
+
+
+def _waiting(pool: Pool, decision: Admitted | Pending) -> Workload:
+    workload = live_workload(pool, decision.workload)
+    if workload.run:
+        raise Breach("lifecycle", f"it is already admitted, as attempt {workload.run.attempt}")
+    if decision.queue != workload.queue:
+        raise Breach("lifecycle", f"it is in queue {workload.queue}, not {decision.queue}")
+    return workload
+
+
+def check_pending(pool: Pool, pending: Pending) -> None:
+    _waiting(pool, pending)
+    if not pending.reasons:
+        raise Breach("lifecycle", "it gives no reason")
+
+
+def apply_pending(pool: Pool, pending: Pending) -> None:
+    pool.unanswered.pop(pending.workload, None)
+
+
+def check_admitted(pool: Pool, admitted: Admitted) -> None:
+    workload = _waiting(pool, admitted)
+    if admitted.attempt != admitted.seq:
+        raise Breach("attempt", f"its attempt, {admitted.attempt}, is not its seq")
+    if admitted.adopted:
+        raise Breach("lifecycle", "no event reported it running")
+    if pool.config.paused or workload.held:
+        raise Breach("lifecycle", "it is held" if workload.held else "the pool is paused")
+    if not pool.queues.takes_work(workload.queue) or pool.queues.in_state(workload.queue, "hold", "drain"):
+        raise Breach("lifecycle", f"queue {workload.queue} starts no work")
+    if [pod_set.name for pod_set in admitted.pod_sets] != list(workload.parts):
+        raise Breach("gang", f"its pod sets are {', '.join(workload.parts)}")
+    counts = {}
+    for part, pod_set in zip(workload.parts.values(), admitted.pod_sets, strict=True):
+        most = len(workload.remaining(part)) if workload.over else part.tasks.count
+        least = min(most, part.tasks.min_count or most)
+        if not least <= pod_set.count <= most:
+            raise Breach("gang", f"pod set {part.name} needs {least} to {most} tasks, not {pod_set.count}")
+        if pod_set.count:
+            counts[part] = pod_set.count
+            _check_flavors(pool, workload.queue, part, pod_set.flavors)
+    amounts = by_slot(counts, {pod_set.name: pod_set.flavors for pod_set in admitted.pod_sets})
+    pool.ledger.check_quota(workload, amounts)
+    pool.ledger.check_limits(workload, counts)
+    _check_borrowing(pool, workload, admitted, amounts)
+
+
+def _check_flavors(pool: Pool, queue: str, part: Part, flavors: dict[str, str]) -> None:
+    offers = pool.queues.offers(queue)
+    wanted = {resource for resource in part.counted() if offers and (resource != "pods" or resource in offers)}
+    if flavors.keys() != wanted:
+        raise Breach(
+            "flavor", f"pod set {part.name} needs flavors for exactly these: {', '.join(sorted(wanted))}"
+        )
+    for resource, flavor in flavors.items():
+        group = offers.get(resource, [])
+        if flavor not in group:
+            raise Breach("flavor", f"queue {queue} has no quota for {resource} of flavor {flavor}")
+        if any(offers.get(other) == group and chosen != flavor for other, chosen in flavors.items()):
+            raise Breach("flavor", f"pod set {part.name} has two flavors of one resource group")
+        if objection := pool.queues.objection(queue, part, flavor, group):
+            raise Breach("flavor", f"pod set {part.name} may not have flavor {flavor}: {objection}")
+
+
+def _check_borrowing(pool: Pool, workload: Workload, admitted: Admitted, amounts: dict[Slot, int]) -> None:
+    path = pool.queues.path(workload.queue)
+    excess = pool.ledger.excess(workload.queue, amounts) or [False] * len(path)
+    if len(path) > 1 and excess[0] not in (None, admitted.borrowing):
+        raise Breach("quota", f"`borrowing` must be {str(excess[0]).lower()}")
+    policy = pool.queues.settings(workload.queue).preemption
+    for queue, priority in () if pool.config.fair_sharing else pool.victims.get(workload.name, ()):
+        # It is owed the quota if any level below the ancestor that the two share stays within its guarantee.
+        own_branch = [
+            above for level, above in zip(path, excess, strict=True) if level not in pool.queues.path(queue)
+        ]
+        if not own_branch or not all(own_branch):
+            continue
+        highest = workload.priority - 1
+        if policy.max_victim_priority is not None:
+            highest = min(highest, policy.max_victim_priority)
+        if policy.while_borrowing == "never" or priority > highest:
+            raise Breach(
+                "preemption", f"it borrows, and while_borrowing gives it no right to evict from {queue}"
+            )
+
+
+def apply_admitted(pool: Pool, admitted: Admitted) -> None:
+    workload = pool.workloads.get(admitted.workload)
+    if workload is None or workload.run:
+        return
+    if pool.victims.pop(workload.name, None):
+        workload.has_evicted_in = pool.epoch
+    tasks = [
+        task
+        for pod_set in admitted.pod_sets
+        if pod_set.name in workload.parts
+        for task in workload.remaining(workload.parts[pod_set.name])[: pod_set.count]
+    ]
+    flavors = {pod_set.name: pod_set.flavors for pod_set in admitted.pod_sets}
+    run = Run(workload, admitted.seq, pool.script.now, pool.config.placement, flavors, dict.fromkeys(tasks))
+    pool.begin(run)
+    pool.started.append((run, None))
+    if run.placement == "nodes":
+        pool.unplaced[run] = admitted.seq

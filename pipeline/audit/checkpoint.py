@@ -1,0 +1,161 @@
+"""Starting from the stored rows with which an export may begin. They are taken on trust."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from pipeline.audit.model import Booking, Container, Failures, Node, Part, Run, Workload, parts_of
+from pipeline.audit.pool import Pool
+from topics.config import Config
+from topics.errors import InputError
+from topics.events import Tasks, WorkloadSubmitted
+from topics.selectors import Taint
+
+
+def restore(pool: Pool, rows: Mapping[str, bytes]) -> None:
+    try:
+        by_kind: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in rows.items():
+            kind, _, name = key.partition("/")
+            by_kind[kind][name] = msgspec.json.decode(value)
+        _restore(pool, by_kind)
+    except (msgspec.MsgspecError, LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"the export's checkpoint cannot be read: {error!r}") from None
+
+
+def _restore(pool: Pool, rows: dict[str, dict[str, Any]]) -> None:
+    progress, stored = rows["progress"][""], rows["config"][""]
+    pool.script.start_after(progress["seq"])
+    pool.script.now, pool.arrivals = progress["now"], progress["arrivals"]
+    for name, row in rows["node"].items():
+        pool.nodes[name] = _node(name, row, progress["seq"], has_failed=name in rows["failures"])
+    for name, row in rows["container"].items():
+        pool.containers[name] = Container(
+            row["node"], row.get("size"), row.get("owner", ""), row.get("reused", False), row.get("signature")
+        )
+    further_tasks: dict[str, list[list[Any]]] = defaultdict(list)
+    for key, tasks in rows["tasks"].items():
+        further_tasks[key.partition("/")[2]] += tasks
+    ended = []
+    for kind in ("workload", "released"):
+        for name, row in rows[kind].items():
+            if row["row"] == "tombstone":
+                ended.append((row["serial"], f"{kind}/{name}", row["time"]))
+            else:
+                _workload(pool, row, further_tasks[name])
+    pool.used_ids.update((key, time) for _, key, time in sorted(ended))
+    for row in rows["stop"].values():
+        _stop(pool, row)
+    pool.configure(msgspec.convert(stored["config"], Config), stored.get("retired", {}))
+
+
+def _node(name: str, row: dict[str, Any], seq: int, has_failed: bool) -> Node:
+    return Node(
+        name,
+        known=True,
+        state=row["state"],
+        state_since=row["state_since"],
+        deadline=row.get("deadline"),
+        allocatable=row["allocatable"],
+        own_labels=row.get("labels", {}),
+        rack=row.get("rack"),
+        taints=msgspec.convert(row.get("taints", ()), tuple[Taint, ...]),
+        unhealthy=tuple(row.get("unhealthy", ())),
+        changed_after=seq,
+        has_failed=has_failed,
+    )
+
+
+def _failures(row: dict[str, Any]) -> Failures:
+    return Failures(row["count"], frozenset(row["avoid"]))
+
+
+def _workload(pool: Pool, row: dict[str, Any], further_tasks: list[list[Any]]) -> None:
+    submission = msgspec.convert(row["submission"], WorkloadSubmitted)
+    parts = parts_of(submission)
+    workload = pool.workloads[submission.workload] = Workload(
+        submission.workload,
+        submission,
+        parts,
+        row["queue"],
+        row["priority"],
+        row["arrival"],
+        row.get("held", False),
+        None,
+    )
+    names = [task for part in parts.values() for task in workload.remaining(part)]
+    finished = reversed(f"{int(row.get('finished', '0'), 16):b}")
+    workload.over = {name for name, bit in zip(names, finished, strict=False) if bit == "1"}
+    workload.outcome = row.get("outcome", "succeeded")
+    if "retries" in row:
+        workload.failures[None] = _failures(row["retries"])
+    if stored := row.get("run"):
+        flavors = {pod_set["name"]: pod_set["flavors"] for pod_set in stored["pod_sets"]}
+        run = workload.run = Run(
+            workload,
+            stored["attempt"],
+            stored["started"],
+            stored["placement"],
+            flavors,
+            {},
+            stored.get("adopted", False),
+        )
+        pool.runs[run] = None
+        for task in sorted(stored["tasks"] + further_tasks):
+            _task(pool, run, names[task[0]], *task[1:])
+
+
+def _task(
+    pool: Pool,
+    run: Run,
+    name: str,
+    attempt: int,
+    node: str,
+    since: int,
+    devices: list[int] | None = None,
+    container: str | None = None,
+    confirmed: bool = False,
+    guessed: bool = False,
+    retries: dict[str, Any] | None = None,
+    *_: object,
+) -> None:
+    workload = run.workload
+    run.tasks[name] = None
+    if retries:
+        workload.failures[name] = _failures(retries)
+    if attempt:
+        known_devices = () if guessed else tuple(devices or ())
+        booking = run.tasks[name] = Booking(
+            workload.name,
+            name,
+            attempt,
+            run.attempt,
+            workload.part_of(name),
+            pool.node(node),
+            known_devices,
+            container,
+            since,
+            confirmed,
+        )
+        pool.book(booking)
+    elif run.placement == "nodes":
+        pool.unplaced[run] = 0
+
+
+def _stop(pool: Pool, row: dict[str, Any]) -> None:
+    stop = Booking(
+        workload=row["workload"],
+        task=row["task"],
+        attempt=row["attempt"],
+        run_attempt=row["run_attempt"],
+        part=Part("", msgspec.convert(row["size"], Tasks)),
+        node=pool.node(row["node"]),
+        devices=tuple(row.get("devices", ())),
+        container=row.get("container"),
+        since=0,
+        confirmed=True,
+    )
+    pool.book(stop)
+    pool.begin_stop(stop, row["deadline"])

@@ -1,0 +1,166 @@
+"""What each queue holds, and whether it may hold more."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Final
+
+from pipeline.audit.bounds import Bound, Key, QuotaTree, Slot
+from pipeline.audit.eligibility import has_labels_of
+from pipeline.audit.findings import Breach
+from pipeline.audit.model import Node, Part, Run, Workload
+from pipeline.audit.queues import Queues
+from topics.quantities import format_number, parse_quantity, to_number
+
+_NO_QUOTA: Final = Bound(0, 0, 0, None)
+
+
+def show(resource: str, amount: int) -> str:
+    return f"{format_number(resource, to_number(resource, amount))} {resource}"
+
+
+def by_slot(counts: Mapping[Part, int], flavors: Mapping[str, Mapping[str, str]]) -> dict[Slot, int]:
+    amounts: dict[Slot, int] = {}
+    for part, count in counts.items():
+        chosen = flavors.get(part.name, {})
+        for resource, amount in part.counted().items():
+            if resource in chosen and count:
+                slot = chosen[resource], resource
+                amounts[slot] = amounts.get(slot, 0) + amount * count
+    return amounts
+
+
+class Ledger:
+    """For one configuration. A new one is filled from the nodes and runs."""
+
+    def __init__(self, queues: Queues, nodes: Iterable[Node]) -> None:
+        self._queues = queues
+        self._tree = QuotaTree(queues.config)
+        self._has_limits = any(q.limits or q.user_limits for q in queues.config.queues.values())
+        self._cluster: Counter[Slot] = Counter()
+        self._bounds: dict[Key, Bound] | None = None
+        self._held: Counter[Key] = Counter()
+        """By the workload's own queue."""
+        self._drawn: Counter[Key] = Counter()
+        """What counts against each queue: all below it, except use of what a descendant keeps to itself."""
+        self._by_user: Counter[tuple[str, Key]] = Counter()
+        self._totals: Counter[tuple[str, str | None, str]] = Counter()
+        """By queue, user (None for all) and resource."""
+        self._running: Counter[str] = Counter()
+        for node in nodes:
+            self.count_node(node, 1)
+
+    def count_node(self, node: Node, sign: int) -> None:
+        if self._tree.relative and node.state == "ready":
+            self._bounds = None
+            for flavor, resource in self._tree.slots:
+                if has_labels_of(self._queues.flavor(flavor), node.labels):
+                    self._cluster[flavor, resource] += sign * node.allocatable.get(resource, 0)
+
+    def count_run(self, run: Run, sign: int) -> None:
+        for level in self._queues.path(run.workload.queue):
+            self._running[level] += sign
+        self.charge(run, {part: sign * count for part, count in run.counts().items()})
+
+    def charge(self, run: Run, counts: Mapping[Part, int]) -> None:
+        queue, user = run.workload.queue, run.workload.user
+        for slot, amount in by_slot(counts, run.flavors).items():
+            self._held[queue, slot] += amount
+            if self._queues.settings(queue).user_share:
+                self._by_user[user, (queue, slot)] += amount
+            if self._bounds is not None:
+                self._draw(queue, slot, amount)
+        if self._has_limits:
+            for resource, amount in _by_resource(counts).items():
+                for level in self._queues.path(queue):
+                    self._totals[level, None, resource] += amount
+                    self._totals[level, user, resource] += amount
+
+    def check_quota(self, workload: Workload, amounts: Mapping[Slot, int]) -> None:
+        for slot, amount in amounts.items():
+            for level, bound, before, after in self._climb(workload.queue, slot, amount):
+                most = bound.most if level != self._queues.path(level)[-1] else bound.most or 0
+                if most is not None and after > max(before, most + self._tree.slack):
+                    raise Breach(
+                        "quota",
+                        f"queue {level} would use {show(slot[1], after)} of flavor {slot[0]}, "
+                        f"and may use {show(slot[1], most)}",
+                    )
+                if after <= bound.kept + self._tree.slack and bound.kept:
+                    break
+            self._check_user_share(workload, slot)
+
+    def check_limits(self, workload: Workload, counts: Mapping[Part, int]) -> None:
+        for level in self._queues.path(workload.queue):
+            settings = self._queues.settings(level)
+            if settings.max_running is not None and self._running[level] >= settings.max_running:
+                raise Breach("limit", f"queue {level} already runs its max_running of {settings.max_running}")
+            if not self._has_limits:
+                continue
+            personal = settings.user_limits.get(workload.user, settings.user_limits.get("*", {}))
+            for resource, amount in _by_resource(counts).items():
+                for user, limits in ((None, settings.limits), (workload.user, personal)):
+                    total = self._totals[level, user, resource] + amount
+                    if amount and resource in limits and total > parse_quantity(resource, limits[resource]):
+                        who = f"queue {level}" if user is None else f"user {user!r} in queue {level}"
+                        raise Breach(
+                            "limit",
+                            f"{who} would use {show(resource, total)}, past its limit of {limits[resource]}",
+                        )
+
+    def excess(self, queue: str, amounts: Mapping[Slot, int]) -> list[bool | None]:
+        """For the queue and each ancestor: would it be above its guarantee in any of these slots?
+
+        None where rounding could tip it either way.
+        """
+        slack = self._tree.slack
+        climbs = [self._climb(queue, slot, amount) for slot, amount in amounts.items()]
+        most = [max(after - bound.own for _, bound, _, after in steps) for steps in zip(*climbs, strict=True)]
+        return [True if above > slack else False if above <= -slack else None for above in most]
+
+    def may_be_borrowing(self, queue: str) -> bool:
+        held = {slot: 0 for (name, slot), amount in self._held.items() if name == queue and amount}
+        return bool(held) and self.excess(queue, held)[0] is not False
+
+    def _check_user_share(self, workload: Workload, slot: Slot) -> None:
+        """Only the fixed cap: the even split below it changes with who is waiting."""
+        share = self._queues.settings(workload.queue).user_share
+        if share is None or share.factor is None or (share.step and slot[1] not in share.step):
+            return
+        guaranteed = self._bound(workload.queue, slot).guaranteed
+        step = max(1, parse_quantity(slot[1], share.step.get(slot[1], 0)))
+        cap = (max(guaranteed + self._tree.slack, step) * share.factor + step) * share.weights.get(
+            workload.user, 1
+        )
+        held = self._by_user[workload.user, (workload.queue, slot)]
+        if guaranteed > self._tree.slack and held > cap:
+            raise Breach(
+                "limit", f"user {workload.user!r} already holds {show(slot[1], held)}, past the user_share"
+            )
+
+    def _bound(self, queue: str, slot: Slot) -> Bound:
+        if self._bounds is None:
+            self._bounds = self._tree.bounds(self._cluster)
+            self._drawn.clear()
+            for key, amount in self._held.items():
+                self._draw(*key, amount)
+        return self._bounds.get((queue, slot), _NO_QUOTA)
+
+    def _draw(self, queue: str, slot: Slot, amount: int) -> None:
+        for level, _, _, after in self._climb(queue, slot, amount):
+            self._drawn[level, slot] = after
+
+    def _climb(self, queue: str, slot: Slot, amount: int) -> Iterator[tuple[str, Bound, int, int]]:
+        """Each queue on the way up, with what it draws before and after `amount` is added."""
+        for level in self._queues.path(queue):
+            bound = self._bound(level, slot)
+            before = self._drawn[level, slot]
+            yield level, bound, before, before + amount
+            amount = max(0, before + amount - bound.kept) - max(0, before - bound.kept)
+
+
+def _by_resource(counts: Mapping[Part, int]) -> Counter[str]:
+    amounts: Counter[str] = Counter()
+    for part, count in counts.items():
+        for resource, amount in part.counted().items():
+            amounts[resource] += amount * count
+    return amounts

@@ -1,0 +1,172 @@
+"""Workloads, nodes and containers as the auditor sees them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from topics.events import NodeState, Outcome, Tasks, WorkloadSubmitted
+from topics.quantities import WHOLE, is_device, parse_amounts
+from topics.selectors import Taint
+
+
+class Part:
+    """A pod set."""
+
+    __slots__ = ("exclusive", "name", "request", "tasks")
+
+    def __init__(self, name: str, tasks: Tasks) -> None:
+        self.name = name
+        self.tasks = tasks
+        self.request = parse_amounts(tasks.requests)
+        self.exclusive = any(rule.hard and rule.kind == "exclusive-host" for rule in tasks.constraints)
+
+    def counted(self) -> dict[str, int]:
+        return self.request | {"pods": WHOLE}
+
+    def device_shares(self) -> list[tuple[str, int]]:
+        """For each device that a task sits on, in the order of a match's `devices`: its kind and how much."""
+        return [
+            (resource, min(amount, WHOLE))
+            for resource, amount in self.request.items()
+            if is_device(resource)
+            for _ in range(max(1, amount // WHOLE))
+        ]
+
+
+def parts_of(submission: WorkloadSubmitted) -> dict[str, Part]:
+    return {name: Part(name, tasks) for name, tasks in submission.named_pod_sets()}
+
+
+def task_named(parts: dict[str, Part], name: str) -> str | None:
+    """The usual spelling of the name, if there is such a task."""
+    pod_set, _, index = name.rpartition("/")
+    is_number = index.isascii() and index.isdecimal() and len(index) < 12
+    exists = is_number and pod_set in parts and int(index) < parts[pod_set].tasks.count
+    return f"{pod_set}/{int(index)}" if exists else None
+
+
+@dataclass(slots=True)
+class Failures:
+    count: int = 0
+    avoid: frozenset[str] = frozenset()
+
+
+@dataclass(slots=True, eq=False)
+class Workload:
+    name: str
+    submission: WorkloadSubmitted
+    parts: dict[str, Part]
+    queue: str
+    priority: int
+    arrival: int
+    held: bool
+    duration: float | None
+    over: set[str] = field(default_factory=set)
+    """Tasks that have ended for good."""
+    outcome: Outcome = "succeeded"
+    failures: dict[str | None, Failures] = field(default_factory=dict)
+    """By task in containers, and otherwise under None for the whole gang."""
+    has_evicted_in: int | None = None
+    run: Run | None = None
+
+    @property
+    def user(self) -> str:
+        return self.submission.user or ""
+
+    def part_of(self, task: str) -> Part:
+        return self.parts[task.rpartition("/")[0]]
+
+    def remaining(self, part: Part) -> list[str]:
+        names = (f"{part.name}/{index}" for index in range(part.tasks.count))
+        return [name for name in names if name not in self.over]
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    workload: Workload
+    attempt: int
+    started: int
+    placement: str
+    flavors: dict[str, dict[str, str]]
+    """By pod set and resource."""
+    tasks: dict[str, Booking | None]
+    """Those that are not over, each with its match if it has one."""
+    adopted: bool = False
+
+    def counts(self) -> Counter[Part]:
+        return Counter(map(self.workload.part_of, self.tasks))
+
+    def bookings(self) -> list[Booking]:
+        return [booking for booking in self.tasks.values() if booking]
+
+
+@dataclass(slots=True, eq=False)
+class Booking:
+    """One match. It keeps its room until the task has stopped."""
+
+    workload: str
+    task: str
+    attempt: int
+    run_attempt: int
+    part: Part
+    node: Node
+    devices: tuple[int, ...]
+    """Empty for an adopted task that named none: the scheduler may revise its guess without a decision."""
+    container: str | None
+    since: int
+    confirmed: bool
+    adopted: bool = False
+    stopping: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    name: str
+    known: bool = False
+    state: NodeState = "ready"
+    state_since: int = 0
+    deadline: int | None = None
+    allocatable: dict[str, int] = field(default_factory=dict)
+    own_labels: dict[str, str] = field(default_factory=dict)
+    rack: str | None = None
+    taints: tuple[Taint, ...] = ()
+    unhealthy: tuple[int, ...] = ()
+    changed_after: int = 0
+    """The pool's `seq` when an event last described it."""
+    has_failed: bool = False
+    """It may be blacklisted."""
+    bookings: dict[int, Booking] = field(default_factory=dict)
+    used: Counter[str] = field(default_factory=Counter)
+    on_devices: Counter[tuple[str, int]] = field(default_factory=Counter)
+    exclusive: int = 0
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.own_labels if self.rack is None else {"rack": self.rack} | self.own_labels
+
+    def running(self) -> list[Booking]:
+        return [booking for booking in self.bookings.values() if not booking.stopping]
+
+    def occupy(self, booking: Booking, sign: int) -> None:
+        """A container's room is the resource manager's to book."""
+        if booking.container is None:
+            self.exclusive += sign * booking.part.exclusive
+            for resource, amount in booking.part.counted().items():
+                self.used[resource] += sign * amount
+            if booking.devices:
+                for (resource, share), index in zip(
+                    booking.part.device_shares(), booking.devices, strict=False
+                ):
+                    self.on_devices[resource, index] += sign * share
+
+
+@dataclass(slots=True, eq=False)
+class Container:
+    node: str
+    size: dict[str, int] | None
+    """None while it is known only from an adopted task."""
+    owner: str = ""
+    reused: bool = False
+    signature: str | None = None
+    bookings: dict[int, Booking] = field(default_factory=dict)

@@ -1,0 +1,183 @@
+"""What must follow from `workload-submitted` and `workload-changed`."""
+
+from msgspec.structs import replace
+
+from pipeline.audit.model import Booking, Part, Run, Workload, parts_of, task_named
+from pipeline.audit.pool import Pool
+from pipeline.audit.script import due
+from topics.decisions import Admitted, Matched, Rejected
+from topics.events import RunningTask, WorkloadChanged, WorkloadSubmitted
+from topics.times import parse_time
+
+
+def submitted(pool: Pool, event: WorkloadSubmitted) -> None:
+    if event.workload in pool.workloads:
+        _repeated(pool, pool.workloads[event.workload], event)
+        return
+    if f"workload/{event.workload}" in pool.used_ids:
+        return
+    queue, parts = pool.queues.destination(event), parts_of(event)
+    if _too_large(pool, parts) or (event.running is None and _turned_away(pool, event, queue)):
+        pool.script.owed[due(Rejected, event.workload, queue)] = None
+        return
+    places = _places(pool, parts, event) if event.running else {}
+    if places is None:
+        return
+    priority = event.priority
+    if priority is None:
+        priority = pool.config.priority_classes.get(event.priority_class or "", 0)
+    pool.arrivals += 1
+    workload = Workload(
+        event.workload, event, parts, queue, priority, pool.arrivals, event.held, event.duration
+    )
+    pool.workloads[workload.name] = workload
+    pool.count_member(workload, 1)
+    if event.running:
+        _adopt(pool, workload, places)
+    else:
+        pool.unanswered[workload.name] = None
+
+
+def changed(pool: Pool, event: WorkloadChanged) -> None:
+    if (workload := pool.workloads.get(event.workload)) is None:
+        return
+    if event.queue is not None and (queue := pool.queues.named(event.queue)) != workload.queue:
+        pool.count_member(workload, -1)
+        if workload.run is None and _has_a_place(pool, queue, workload.user):
+            workload.queue = queue
+        pool.count_member(workload, 1)
+        if workload.queue != queue:
+            return  # refused as a whole
+    if event.priority is not None:
+        workload.priority = event.priority
+    if event.held is not None:
+        workload.held = event.held
+
+
+def _too_large(pool: Pool, parts: dict[str, Part]) -> bool:
+    tasks = sum(part.tasks.count for part in parts.values())
+    return len(parts) > pool.config.max_pod_sets or tasks > pool.config.max_tasks
+
+
+def _turned_away(pool: Pool, event: WorkloadSubmitted, queue: str) -> bool:
+    if (
+        event.priority is None
+        and event.priority_class
+        and event.priority_class not in pool.config.priority_classes
+    ):
+        return True
+    backlog_is_full = len(pool.workloads) - len(pool.runs) >= pool.config.max_waiting
+    return backlog_is_full or not _has_a_place(pool, queue, event.user or "")
+
+
+def _has_a_place(pool: Pool, queue: str, user: str) -> bool:
+    for level in pool.queues.path(queue):
+        settings = pool.queues.settings(level)
+        for whose, limit in ((None, settings.max_workloads), (user, settings.max_workloads_per_user)):
+            if settings.state == "closed" or (limit is not None and pool.members[level, whose] >= limit):
+                return False
+    return pool.queues.takes_work(queue)
+
+
+def _repeated(pool: Pool, workload: Workload, event: WorkloadSubmitted) -> None:
+    """Only news that a waiting workload already runs changes anything."""
+    first = workload.submission
+    if (
+        not event.running
+        or workload.run
+        or replace(event, time=first.time, traceparent=first.traceparent) == first
+    ):
+        return
+    parts = parts_of(event)
+    if not _too_large(pool, parts) and (places := _places(pool, parts, event)) is not None:
+        pool.count_member(workload, -1)
+        workload.submission, workload.parts, workload.over, workload.failures = event, parts, set(), {}
+        pool.count_member(workload, 1)
+        _adopt(pool, workload, places)
+
+
+def _places(pool: Pool, parts: dict[str, Part], event: WorkloadSubmitted) -> dict[str, RunningTask] | None:
+    """Where each reported task runs, or None if the report has to be refused."""
+    placement = pool.config.placement
+    if placement == "none" or event.running is None:
+        return {}
+    reported = event.running.tasks
+    if not reported and placement == "nodes":
+        reported = tuple(
+            RunningTask(task=f"{p.name}/{i}") for p in parts.values() for i in range(p.tasks.count)
+        )
+    places: dict[str, RunningTask] = {}
+    for task in reported:
+        name = task_named(parts, task.task)
+        if name is None or name in places or (placement == "containers" and task.container is None):
+            return None
+        part = parts[name.rpartition("/")[0]]
+        container = task.container if placement == "containers" else None
+        node = (
+            pool.containers[container].node
+            if container in pool.containers
+            else task.node or part.tasks.node_name
+        )
+        kinds = [resource for resource, _ in part.device_shares()]
+        repeats = len(set(kinds)) == 1 and len(set(task.devices)) < len(kinds)
+        if node is None or (task.devices and (len(task.devices) != len(kinds) or repeats)):
+            return None
+        places[name] = RunningTask(task=name, node=node, devices=task.devices, container=container)
+    return places
+
+
+def _adopt(pool: Pool, workload: Workload, places: dict[str, RunningTask]) -> None:
+    """No quota or room is checked: the work is there already."""
+    script, placement, running = pool.script, pool.config.placement, workload.submission.running
+    since = parse_time(running.since) if running and running.since is not None else script.now
+    tasks = [task for part in workload.parts.values() for task in workload.remaining(part)]
+    tasks = [task for task in tasks if task in places or placement != "nodes"]
+    run = Run(
+        workload, script.seq + 1, min(since, script.now), placement, {}, dict.fromkeys(tasks), adopted=True
+    )
+    admitted = script.peek()
+    if not (isinstance(admitted, Admitted) and admitted.adopted and admitted.workload == workload.name):
+        script.miss("missing", f"{workload.name} was reported running, and was not adopted")
+        return
+    counts = {part.name: count for part, count in run.counts().items()}
+    stated = {pod_set.name: pod_set.count for pod_set in admitted.pod_sets if pod_set.count}
+    if (admitted.queue, admitted.attempt, stated) != (workload.queue, admitted.seq, counts):
+        script.accuse(admitted, "lifecycle", "its queue, attempt or counts are not those of the work reported")
+    script.take()
+    run.attempt, run.flavors = admitted.seq, {pod_set.name: pod_set.flavors for pod_set in admitted.pod_sets}
+    pool.queues.infer_flavors(run, afresh=False)
+    pool.begin(run)
+    pool.started.append((run, None))
+    while (
+        isinstance(match := script.peek(), Matched) and match.workload == workload.name and match.task in places
+    ):
+        _book(pool, run, match, places.pop(match.task))
+    for task in places:
+        script.miss("missing", f"{workload.name} {task} was reported running, and was not matched")
+    if pool.queues.in_state(workload.queue, "drain"):
+        pool.evict(run)
+
+
+def _book(pool: Pool, run: Run, match: Matched, place: RunningTask) -> None:
+    stated = (match.node, match.container, match.attempt, match.adopted, place.devices and match.devices)
+    if stated != (place.node, place.container, match.seq, True, place.devices):
+        pool.script.accuse(match, "lifecycle", "this is not where, or as what, it was reported running")
+    pool.script.take()
+    node = pool.node(place.node or "")
+    part = run.workload.part_of(match.task)
+    booking = run.tasks[match.task] = Booking(
+        match.workload,
+        match.task,
+        match.seq,
+        run.attempt,
+        part,
+        node,
+        place.devices,
+        place.container,
+        pool.script.now,
+        confirmed=True,
+        adopted=True,
+    )
+    pool.book(booking)
+    pool.watch_deadline(node)
+    pool.started.append((run, booking))

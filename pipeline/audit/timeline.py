@@ -1,0 +1,212 @@
+"""Lining up one pool's events with its decisions.
+
+An event may make decisions due, such as `finished`, and they must come next. All others are the scheduler's
+choice, and must be allowed as things stand. Decisions do not say which cycle made them, and several cycles can
+share a millisecond, so one that is not allowed yet is first given the events of the next such cycle.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from heapq import heappop, heappush
+from math import inf
+from typing import Any, Final
+
+from pipeline.audit import admissions, cluster, evictions, matches, reports, submissions
+from pipeline.audit.findings import Breach
+from pipeline.audit.model import Booking, Run
+from pipeline.audit.pool import Pool
+from pipeline.audit.script import as_due
+from topics import decisions, events
+from topics.config import Config
+from topics.times import to_millis
+
+_EVENTS: Final[dict[type, Callable[[Pool, Any], None]]] = {
+    events.WorkloadSubmitted: submissions.submitted,
+    events.WorkloadChanged: submissions.changed,
+    events.WorkloadStarted: reports.started,
+    events.WorkloadFinished: reports.finished,
+    events.TasksReported: reports.resynchronised,
+    events.NodeChanged: cluster.node_changed,
+    events.ContainerAllocated: cluster.container_allocated,
+    events.ContainerReleased: cluster.container_released,
+}
+_CHECKS: Final[dict[type, Callable[[Pool, Any], None]]] = {
+    decisions.Admitted: admissions.check_admitted,
+    decisions.Pending: admissions.check_pending,
+    decisions.Matched: matches.check_matched,
+    decisions.Released: matches.check_released,
+    decisions.Drained: matches.check_drained,
+}
+_EFFECTS: Final[dict[type, Callable[[Pool, Any], None]]] = {
+    decisions.Admitted: admissions.apply_admitted,
+    decisions.Pending: admissions.apply_pending,
+    decisions.Matched: matches.apply_matched,
+    decisions.Released: matches.apply_released,
+    decisions.Revoked: evictions.apply_unjustified,
+    decisions.Preempted: evictions.apply_unjustified,
+}
+
+
+class Timeline:
+    def __init__(self, pool: Pool, exported: bool, accepts: Callable[[Config], bool]) -> None:
+        self._pool = pool
+        self._script = pool.script
+        self._exported = exported
+        self._accepts = accepts
+        self._cycles: deque[Sequence[events.Event]] = deque()
+        self._time = pool.script.now  # of the cycles above
+        self._endings: list[tuple[int, int, Run, Booking | None]] = []
+
+    def add(self, time: int, cycle: Sequence[events.Event]) -> None:
+        if time > self._time:
+            self._run_until(time)
+            self._time = time
+        self._cycles.append(cycle)
+
+    def finish(self) -> None:
+        self._run_until(self._time + 1 if self._exported else inf)
+        self._script.leave_the_rest()
+
+    def _run_until(self, end: float) -> None:
+        if self._cycles:
+            self._run_instant(self._time)
+        while True:
+            times = (self._script.next_time(), self._next_ending())
+            time = min((time for time in times if time is not None), default=None)
+            self._check_deadlines((end if time is None else min(time, end)) - 1)
+            if time is None or time >= end:
+                return
+            self._run_instant(time)
+
+    def _run_instant(self, time: int) -> None:
+        pool, script = self._pool, self._script
+        script.now = max(script.now, time)
+        self._run_next_cycle()
+        while True:
+            pool.end_stops()
+            if (decision := script.peek()) is None:
+                if self._run_next_cycle():
+                    continue
+                break
+            try:
+                self._allow(decision)()
+            except Breach as breach:
+                if not self._run_next_cycle():
+                    script.accuse(decision, breach.rule, breach.message)
+                    self._follow(decision)
+            if script.owed:
+                self._collect()
+        self._check_obligations()
+
+    def _allow(self, decision: decisions.Decision) -> Callable[[], None]:
+        if check := _CHECKS.get(type(decision)):
+            check(self._pool, decision)
+            return partial(self._follow, decision)
+        if isinstance(decision, decisions.Revoked | decisions.Preempted):
+            return evictions.justify(self._pool, decision)
+        if isinstance(decision, decisions.Rejected):
+            raise Breach("lifecycle", "there is no such submission that has to be rejected")
+        raise Breach("lifecycle", "no event or duration ends it in this way")
+
+    def _follow(self, decision: decisions.Decision) -> None:
+        self._script.take()
+        if effect := _EFFECTS.get(type(decision)):
+            effect(self._pool, decision)
+
+    def _run_next_cycle(self) -> bool:
+        cycle = self._due_endings()
+        if not cycle and not self._cycles:
+            return False
+        self._pool.forget_old_ids()
+        for event in [*cycle, *(self._cycles.popleft() if self._cycles else ())]:
+            if not isinstance(event, events.ConfigChanged):
+                _EVENTS[type(event)](self._pool, event)
+            elif self._accepts(event.config):
+                cluster.configured(self._pool, event.config)
+            self._collect(event)
+        return True
+
+    def _collect(self, cause: events.Event | None = None) -> None:
+        """Take the decisions that have become due."""
+        script = self._script
+        while decision := script.peek():
+            if script.owed and (key := as_due(decision)) in script.owed:
+                del script.owed[key]
+                script.take()
+            elif not self._follows_from(decision, cause):
+                break
+        for missing in script.owed:
+            script.miss("missing", f"{missing} is due, and was not decided")
+        script.owed.clear()
+
+    def _follows_from(self, decision: decisions.Decision, cause: events.Event | None) -> bool:
+        """Apply what an event may cause but need not, or causes in a way that the auditor cannot foresee."""
+        pool = self._pool
+        if isinstance(decision, decisions.Released) and cause:
+            try:
+                self._allow(decision)()
+            except Breach:
+                return False
+            return True
+        if isinstance(decision, decisions.Preempted) and isinstance(cause, events.NodeChanged):
+            workload = pool.workloads.get(decision.workload)
+            blamed = [(reason.code, reason.node) for reason in decision.reasons] == [
+                ("node-removed", cause.node)
+            ]
+            if (
+                blamed
+                and cause.state == "removed"
+                and workload
+                and workload.run
+                and evictions.awaits_room(workload.run)
+            ):
+                pool.evict(workload.run)
+                return True
+        return False
+
+    # A plain log's durations
+
+    def _next_ending(self) -> int | None:
+        for run, booking in () if self._exported else self._pool.started:
+            duration = run.workload.duration
+            if duration is not None and (booking is not None) == (run.placement == "containers"):
+                was_adopted = run.adopted and (booking is None or booking.adopted)
+                start = run.started if was_adopted or booking is None else booking.since
+                end = max(self._script.now, start + to_millis(duration))
+                heappush(self._endings, (end, (booking or run).attempt, run, booking))
+        self._pool.started.clear()
+        while self._endings:
+            time, _, run, booking = self._endings[0]
+            if run.workload.run is run and (booking is None or run.tasks.get(booking.task) is booking):
+                return time
+            heappop(self._endings)
+        return None
+
+    def _due_endings(self) -> list[events.Event]:
+        due: list[events.Event] = []
+        while (time := self._next_ending()) is not None and time <= self._script.now:
+            _, attempt, run, _ = heappop(self._endings)
+            due.append(events.WorkloadFinished(workload=run.workload.name, attempt=attempt))
+        return due
+
+    # What must have happened by now
+
+    def _check_obligations(self) -> None:
+        pool, script = self._pool, self._script
+        for name in pool.unanswered:
+            script.miss("missing", f"{name} was submitted, and no decision answers it")
+        for name in pool.victims:
+            script.miss("preemption", f"{name} evicted others, and was not admitted")
+        pool.unanswered.clear()
+        pool.victims.clear()
+        for run in list(pool.unplaced):
+            if (pool.stops or pool.config.paused) and evictions.awaits_room(run):
+                continue
+            del pool.unplaced[run]
+            if unmatched := [task for task, booking in run.tasks.items() if booking is None]:
+                script.miss("gang", f"{run.workload.name} is admitted, but its task {unmatched[0]} has no node")
+
+    def _check_deadlines(self, time: float) -> None:
+        for node in dict.fromkeys(self._pool.overdue(time)):
+            self._script.miss("missing", f"node {node.name} passes its deadline, and its tasks are not revoked")
