@@ -23,16 +23,16 @@ def print_tree(config: Config, queues: Mapping[str, Mapping[Slot, Resolved]], *,
         table.add_column(title, justify="right", overflow="fold")
     children = children_of(config)
     stems: dict[str | None, str] = {None: ""}
-    is_limited: dict[str | None, bool] = {None: False}
+    has_quotas: dict[str | None, bool] = {None: False}
     for name, slots in queues.items():
         queue = config.queues[name]
         is_last = children[queue.parent][-1] == name
         branch, stem = ("", "") if queue.parent is None else ("└ ", "  ") if is_last else ("├ ", "│ ")
         stems[name] = stems[queue.parent] + stem
-        is_limited[name] = bool(queue.quotas) or is_limited[queue.parent]
+        has_quotas[name] = bool(queue.quotas) or has_quotas[queue.parent]
         rows = list(_written_rows(queue, slots, bool(children[name])) if as_written else _resolved_rows(slots))
         if not slots:
-            most = "-" if is_limited[name] or queue.state != "open" else "no limit"
+            most = "-" if has_quotas[name] or queue.state != "open" else "no quota"
             rows = [("", "", "-", most, "-")]
         title = stems[queue.parent] + branch + name + ("" if queue.state == "open" else f" ({queue.state})")
         below = stems[name] + ("│" if children[name] else "")

@@ -7,10 +7,13 @@ import pytest
 from msgspec import to_builtins
 from msgspec.structs import fields
 
+from pipeline.core.scheduler import Scheduler
 from pipeline.replay.engine import Replay
 from pipeline.replay.log import Log
 from pipeline.replay.problems import Problems
 from topics.config import Section
+from topics.decisions import Admitted, Pending
+from topics.events import NodeChanged, WorkloadSubmitted
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
 
@@ -48,3 +51,22 @@ def test_a_first_replay_goes_as_the_page_tells(load, section, story):
     decisions = to_builtins([decision for step in steps for decision in step.outcome.decisions])
     told = [f"{each['workload']} {each['status']}" for each in decisions if each["type"] == "assignment"]
     assert told[:-1] == story
+
+
+def test_the_fenzo_example_serves_tiers_in_order_and_keeps_idle_guarantees(load):
+    text = (DOCS / "kueue-and-yarn.md").read_text().partition("\n## Fenzo\n")[2]
+    scheduler = Scheduler(config=load(re.search(r"```yaml\n(.*?)```", text, re.DOTALL)[1]).config)
+    wishes = {
+        "report": ("reports", 20),
+        "same-user": ("reports", 1),
+        "most": ("workers", 400),
+        "more": ("workers", 1),
+    }
+    events = [NodeChanged(node="n1", allocatable={"cpu": 1000})] + [
+        WorkloadSubmitted(workload=name, queue=queue, user="u", requests={"cpu": cores})
+        for name, (queue, cores) in wishes.items()
+    ]
+    decisions = scheduler.cycle(0, events).decisions
+    assert [each.workload for each in decisions if isinstance(each, Admitted)] == ["most", "report"]
+    waits = {each.workload: each.reasons[0].code for each in decisions if isinstance(each, Pending)}
+    assert waits == {"same-user": "user-limit", "more": "insufficient-quota"}

@@ -93,7 +93,8 @@ def test_real_manifests_that_belong_together_reclaim_by_priority_class(shared):
 def test_a_yarn_maximum_grows_with_the_cluster():
     cluster = Cluster(translate({"root.b.maximum-capacity": 50, "root.b.user-limit-factor": -1}).config, {})
     assert [cluster.admits("b", 25) for _ in range(3)] == [True, True, False]
-    assert [(each.workload, each.status) for each in cluster.add_node("more", {})][0] == ("w3", "admitted")
+    first = cluster.add_node("more", {})[0]
+    assert (first.workload, first.status) == ("w3", "admitted")
 
 
 def test_one_yarn_user_stops_past_the_capacity_while_another_borrows():
