@@ -1,6 +1,7 @@
 """Standing in for the executor: work with a `duration` starts at once and ends on time."""
 
 from collections.abc import Sequence
+from copy import copy
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -32,11 +33,12 @@ class Endings:
         self._pool = pool
         self._heap: list[Ending] = []
         self._attempts: dict[str, set[int]] = {}  # an ending is stale once its attempt has left
-        self._unconfirmed: list[Ending] = []
+        self._confirmations: list[Event] = []  # due at once
+        self._now = 0
 
     def copy(self) -> "Endings":
-        twin = Endings(self._pool)
-        twin._heap, twin._unconfirmed = list(self._heap), list(self._unconfirmed)
+        twin = copy(self)
+        twin._heap, twin._confirmations = list(self._heap), list(self._confirmations)
         twin._attempts = {workload: set(attempts) for workload, attempts in self._attempts.items()}
         return twin
 
@@ -45,58 +47,57 @@ class Endings:
         return sorted(filter(self._is_current, self._heap))
 
     def next_time(self) -> int | None:
-        if self._unconfirmed:
-            return self._unconfirmed[0].time
+        if self._confirmations:
+            return self._now
         heap = self._heap
         while heap and not self._is_current(heap[0]):
             heappop(heap)
         return heap[0].time if heap else None
 
     def take_due(self, now: int) -> list[Event]:
-        events: list[Event] = []
-        if self._unconfirmed:
-            events += (self._event(WorkloadStarted, run) for run in self._unconfirmed if self._is_current(run))
-            self._unconfirmed = []
+        events, self._confirmations = self._confirmations, []
         heap = self._heap
         while heap and heap[0].time <= now:
             if self._is_current(ending := heappop(heap)):
-                events.append(self._event(WorkloadFinished, ending))
+                tasks = None if ending.task is None else (ending.task,)
+                events.append(
+                    WorkloadFinished(
+                        pool=self._pool, workload=ending.workload, tasks=tasks, attempt=ending.attempt
+                    )
+                )
         return events
 
     def follow(
         self, now: int, decisions: Sequence[Decision], submissions: dict[str, WorkloadSubmitted], config: Config
     ) -> None:
+        self._now = now
         by_task = config.placement == "containers"
         for decision in decisions:
             if type(decision) is Admitted:
                 if not by_task:
-                    self._begin(now, decision, None, submissions.get(decision.workload), config)
+                    self._begin(decision, None, submissions.get(decision.workload))
             elif type(decision) is Finished or type(decision) is Preempted:
                 self._attempts.pop(decision.workload, None)
-            elif by_task and type(decision) is Matched:
-                self._begin(now, decision, decision.task, submissions.get(decision.workload), config)
+            elif type(decision) is Matched:
+                if by_task:
+                    self._begin(decision, decision.task, submissions.get(decision.workload))
+                if config.start_timeout is not None and decision.workload in self._attempts:
+                    self._confirm(decision)
             elif type(decision) is Revoked and decision.workload in self._attempts:
                 self._attempts[decision.workload].discard(decision.attempt)
 
-    def _begin(
-        self,
-        now: int,
-        start: Admitted | Matched,
-        task: str | None,
-        submission: WorkloadSubmitted | None,
-        config: Config,
-    ) -> None:
-        if submission is None or submission.duration is None:
-            return
-        end = max(now, start_time(start, submission, now) + to_millis(submission.duration))
-        heappush(self._heap, Ending(end, start.attempt, start.workload, task))
-        self._attempts.setdefault(start.workload, set()).add(start.attempt)
-        if config.start_timeout is not None and config.placement != "none" and not start.adopted:
-            self._unconfirmed.append(Ending(now, start.attempt, start.workload, task))
+    def _begin(self, start: Admitted | Matched, task: str | None, submission: WorkloadSubmitted | None) -> None:
+        if submission is not None and submission.duration is not None:
+            end = start_time(start, submission, self._now) + to_millis(submission.duration)
+            heappush(self._heap, Ending(max(self._now, end), start.attempt, start.workload, task))
+            self._attempts.setdefault(start.workload, set()).add(start.attempt)
+
+    def _confirm(self, match: Matched) -> None:
+        self._confirmations.append(
+            WorkloadStarted(
+                pool=self._pool, workload=match.workload, tasks=(match.task,), attempt=match.attempt
+            )
+        )
 
     def _is_current(self, ending: Ending) -> bool:
         return ending.attempt in self._attempts.get(ending.workload, ())
-
-    def _event(self, kind: type[WorkloadStarted | WorkloadFinished], run: Ending) -> Event:
-        tasks = None if run.task is None else (run.task,)
-        return kind(pool=self._pool, workload=run.workload, tasks=tasks, attempt=run.attempt)

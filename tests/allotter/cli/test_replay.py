@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import pytest
 
+from tests.agents.telemetry.collector import names
+from tests.agents.telemetry.conftest import collector, no_ambient_settings  # noqa: F401
 from tests.pipeline.replay.logs import configure, finish, queue, quota_only, submit, write
 
 COMMAND = [sys.executable, "-m", "allotter", "replay"]
@@ -66,6 +68,15 @@ def test_a_failed_replay_leaves_no_output(cli, log, tmp_path):
     (tmp_path / "cut.gz").write_bytes(gzip.compress(lines.encode())[:-20])
     assert cli("replay", "cut.gz", "--out", "out", "--report", "page").status == 1
     assert [path.name for path in tmp_path.iterdir()] == ["cut.gz"]
+
+
+def test_traces_are_exported_at_the_logs_times(cli, log, collector):  # noqa: F811
+    path = log(quota_only(1), submit("a", 100, duration=10), submit("b", 101, duration=5))
+    assert cli("replay", path, "--trace").status == 0
+    [spans] = collector.traces("b")
+    assert len(set(names(spans))) >= 3
+    assert min(span.start_time_unix_nano for span in spans) == 101 * 10**9
+    assert max(span.end_time_unix_nano for span in spans) == 115 * 10**9
 
 
 def test_traces_need_somewhere_to_go(cli, log):

@@ -116,6 +116,16 @@ def test_starts_are_confirmed_only_for_work_with_a_duration(run):
     assert ("timed", 60) in result.times("finished")
 
 
+def test_a_start_that_waits_for_a_stop_is_confirmed_when_it_is_matched(run):
+    queues = {"default": {"preemption": {"within_queue": "lower-priority"}}}
+    config = configure(start_timeout=5, stop_timeout=20, queues=queues)
+    result = run(
+        config, node("n", gpu=1), submit("a", 0, duration=99), submit("urgent", 1, priority=1, duration=60)
+    )
+    assert ("urgent", 21) in result.times("matched")
+    assert result.times("revoked") == [("a", 1)]
+
+
 def test_pools_keep_their_own_decisions_and_share_one_time_order(run):
     logs = {
         pool: [quota_only(1, pool), *(submit(f"w{n}", n, pool=pool, duration=length) for n in range(9))]
