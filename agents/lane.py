@@ -5,7 +5,7 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Final
 
 from aiokafka.errors import KafkaError
@@ -77,9 +77,7 @@ class Lane(ABC):
             self._commit = asyncio.create_task(self._commit_offset(offset, topic_id))
 
     async def _commit_offset(self, offset: int, topic_id: str) -> None:
-        with suppress(KafkaError, TimeoutError):
-            async with asyncio.timeout(10):
-                await self.services.consumer.commit_offset(self.tp, offset, topic_id)
+        if await self.services.consumer.commit_offset(self.tp, offset, topic_id):
             self._committed = (offset, topic_id)
 
     async def _supervise(self) -> None:

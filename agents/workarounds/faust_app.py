@@ -3,10 +3,13 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import suppress
 from typing import Any, Final, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka.protocol.commit import OffsetCommitRequest
+from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.structs import OffsetAndMetadata
 from faust.app import base
 from faust.assignor.partition_assignor import PartitionAssignor
@@ -62,6 +65,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         super().__post_init__()
         self.cursors: dict[TP, int] = {}
         """For each partition that is wanted, where the next `Fetched` starts."""
+        self.is_rebalancing = False
 
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> AIOKafkaConsumer:
         settings: Settings = self.app.worker_settings  # type: ignore[attr-defined]
@@ -83,8 +87,14 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             **security_options(settings),
         )
 
-    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        # aiokafka forgets every position, even of the partitions that come back.
+        self.is_rebalancing = True
         self.cursors.clear()
+        await super().on_partitions_revoked(revoked)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self.is_rebalancing = False
         for tp in assigned:
             # Until it has a position, a partition holds up every fetch from its broker, even when paused.
             self._ensure_consumer().seek(TopicPartition(*tp), 0)
@@ -93,7 +103,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
     def read_from(self, tp: TP, offset: int) -> None:
         consumer, partition = self._ensure_consumer(), TopicPartition(*tp)
-        if partition in consumer.assignment():
+        if not self.is_rebalancing and partition in consumer.assignment():
             if self.cursors.get(tp) != offset:
                 self.cursors[tp] = offset
                 consumer.seek(partition, offset)
@@ -114,18 +124,17 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         if consumer._fetcher.error_future.done():
             consumer._fetcher.error_future.result()
         batches = []
-        for tp in self.cursors.keys() & consumer.assignment():
+        for tp, start in list(self.cursors.items()):
             partition = TopicPartition(*tp)
-            start, end = self.cursors[tp], await consumer.position(partition)
-            if end != start:
+            if (end := await consumer.position(partition)) != start:
                 self.cursors[tp] = end
                 batches.append(Fetched(tp, start, end, records.get(tp, []), consumer.highwater(partition)))
         return batches
 
     async def _after_error(self, consumer: AIOKafkaConsumer, error: errors.KafkaError) -> list[Fetched]:
         # aiokafka drops what it had gathered for other partitions, though it has moved their positions.
-        for tp in self.cursors.keys() & consumer.assignment():
-            consumer.seek(TopicPartition(*tp), self.cursors[tp])
+        for tp, cursor in self.cursors.items():
+            consumer.seek(TopicPartition(*tp), cursor)
         if isinstance(error, errors.OffsetOutOfRangeError):
             lost = [(TP(*partition), offset) for partition, offset in error.args[0].items()]
             for tp, _ in lost:
@@ -141,9 +150,23 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         return []
 
     async def is_member_with(self, tp: TP) -> bool:
-        coordinator = self._ensure_consumer()._coordinator
-        answered = await coordinator._do_heartbeat()
-        return answered and not coordinator._rejoin_needed_fut.done() and tp in self.assignment()
+        group = self._ensure_consumer()._coordinator
+        response = await self._ask_group(HeartbeatRequest(group.group_id, group.generation, group.member_id))
+        return response is not None and not response.error_code and tp in self.assignment()
+
+    async def commit_offset(self, tp: TP, offset: int, metadata: str) -> bool:
+        group = self._ensure_consumer()._coordinator
+        offsets = [(tp.topic, [(tp.partition, offset, metadata)])]
+        request = OffsetCommitRequest(group.group_id, group.generation, group.member_id, -1, offsets)
+        response = await self._ask_group(request)
+        return response is not None and not response.topics[0][1][0][1]
+
+    async def _ask_group(self, request: Any) -> Any:
+        """When aiokafka's own commit crosses a rebalance, it forgets its member id and causes another."""
+        with suppress(errors.KafkaError):
+            if not self.is_rebalancing:
+                return await self._ensure_consumer()._coordinator._send_req(request)
+        return None
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would report each held partition as stalled."""
@@ -186,13 +209,13 @@ class BatchConsumer(driver.Consumer):
         )
         return int(offsets[tp])
 
-    async def commit_offset(self, tp: TP, offset: int, metadata: str) -> None:
-        """Faust's own commit drops the metadata, and crashes the app when it fails."""
-        await self._in_thread(self._thread._ensure_consumer().commit({TopicPartition(*tp): (offset, metadata)}))
+    async def commit_offset(self, tp: TP, offset: int, metadata: str) -> bool:
+        """Tries once. Faust's own commit drops the metadata, and crashes the app when it fails."""
+        return await self._in_thread(self._thread.commit_offset(tp, offset, metadata))
 
     async def still_owns(self, tp: TP) -> bool:
         """Asks the broker, since a process that was frozen still believes in its old assignment."""
-        return not self.app.rebalancing and await self._in_thread(self._thread.is_member_with(tp))
+        return await self._in_thread(self._thread.is_member_with(tp))
 
     async def leave_group(self) -> None:
         """Faust leaves last of all, after a second or more of other work."""

@@ -13,8 +13,10 @@ SIDE_TOPIC = "workload-changed"  # any input topic takes any event, and the stea
 
 # Dies at one of the steps that matter: around an append, a transaction's sends, its commit, or an input commit.
 _CRASH_POINT = """
-import itertools, os, aiokafka
-owner = aiokafka.{owner}
+import itertools, os
+from aiokafka import AIOKafkaProducer
+from agents.workarounds.faust_app import BatchConsumer
+owner = {owner}
 original, calls = owner.{method}, itertools.count(1)
 async def crashing(*arguments, **options):
     is_due = next(calls) == {call}
@@ -29,7 +31,7 @@ owner.{method} = crashing
 _STEPS = (
     ("AIOKafkaProducer", "send_batch", 60),
     ("AIOKafkaProducer", "commit_transaction", 15),
-    ("AIOKafkaConsumer", "commit", 2),
+    ("BatchConsumer", "commit_offset", 6),
 )
 
 
@@ -139,6 +141,9 @@ class Faults:
                 assert (topic, 0) in ends
 
         def check():
+            for worker in self.running:
+                if worker.process.poll() is not None:
+                    raise RuntimeError(f"a worker exited by itself:\n{worker.log.read_text()[-3000:]}")
             for committed in consumer.committed([TopicPartition(*place) for place in ends], 5):
                 assert max(committed.offset, 0) >= ends[committed.topic, committed.partition]
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 import shutil
+import signal
 import tempfile
 import time
 from collections import Counter
@@ -45,7 +46,7 @@ def run(folder, kinds, events, seed, say=print):
         deployment = Deployment(cluster.address(), "chaos.", folder)
         stack.callback(deployment.close)
         traffic = Traffic(cluster.address(), deployment.prefix, seed)
-        faults = Faults(cluster, deployment, traffic, ("--config", seed_file), pick)
+        faults = Faults(cluster, deployment, traffic, ("--config", seed_file, "--log-level", "warning"), pick)
         faults.start_worker().wait_ready(300)
         _compact_soon(deployment, seconds=max(1, len(kinds) // 20))
         traffic.start(rate=events / (len(kinds) * _SECONDS_PER_FAULT))
@@ -107,6 +108,7 @@ def main():
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the brokers are stopped too
     folder = Path(tempfile.mkdtemp(prefix="allotter-chaos-"))
     print(f"Logs are in {folder}, which is kept if the run fails.")
     run(

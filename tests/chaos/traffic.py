@@ -28,7 +28,7 @@ POOLS = {
     "west": config("none", fair_sharing=True),
     "moon": config("nodes", node_score="spread"),
 }
-_LIVE_PER_POOL = 170  # a little more than fits, so that some wait and some are preempted
+_LIVE_PER_POOL = 150  # about what fits, so that some wait and some are preempted
 _CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
 
@@ -87,7 +87,7 @@ class Traffic:
             pool, workload = pool or pick.choice(list(POOLS)), f"w{len(self.requests)}"
             user, cpu = self.requests[workload] = pick.choice(USERS), pick.randint(1, 3)
             self._live[pool].append(workload)
-            fields = {"queue": pick.choice(QUEUES), "user": user, "priority": int(pick.random() < 0.05)}
+            fields = {"queue": pick.choice(QUEUES), "user": user, "priority": int(pick.random() < 0.02)}
         return {
             "type": "workload-submitted",
             "pool": pool,

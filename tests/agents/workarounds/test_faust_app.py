@@ -9,6 +9,8 @@ import faust
 import pytest
 from aiokafka import TopicPartition, errors
 from aiokafka.consumer.fetcher import Fetcher, FetchResult
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.structs import OffsetAndMetadata
 from faust.exceptions import ValueDecodeError
 from faust.types import TP
 
@@ -33,6 +35,10 @@ def with_fake_client(app):
     thread = app.consumer._thread
     thread._consumer = Mock(commit=AsyncMock(), assignment=lambda: {JOURNAL, OTHER})
     return thread, thread._consumer
+
+
+def answering(code):
+    return AsyncMock(return_value=SimpleNamespace(error_code=code, topics=[("journal", [(0, code)])]))
 
 
 async def delivered(app, messages):
@@ -124,19 +130,41 @@ async def test_a_commit_keeps_its_metadata_and_a_rebalance_keeps_the_position(st
     await stock.consumer.perform_seek()
     assert stock.consumer.seek_to_committed.called
 
-    _, client = with_fake_client(ours)
-    ours.consumer._in_thread, ours.consumer.seek_to_committed = lambda work: work, AsyncMock()
-    await ours.consumer.commit_offset(JOURNAL, 7, "topic id")
+    thread, client = with_fake_client(ours)
+    group = client._coordinator
+    group._send_req, ours.consumer.seek_to_committed = answering(0), AsyncMock()
+    assert await thread.commit_offset(JOURNAL, 7, "topic id")
     await ours.consumer.perform_seek()
-    assert client.commit.call_args.args[0][JOURNAL] == (7, "topic id")
+    assert group._send_req.call_args.args[0].prepare({8: (2, 2)}).topics == [("journal", [(0, 7, "topic id")])]
     assert not ours.consumer.seek_to_committed.called
+
+
+async def test_a_commit_that_crosses_a_rebalance_does_not_cause_another(ours):
+    thread, client = with_fake_client(ours)
+    group = client._coordinator
+    group._send_req = answering(errors.IllegalGenerationError.errno)
+    with pytest.raises(errors.IllegalGenerationError):
+        await GroupCoordinator._do_commit_offsets(group, None, {JOURNAL: OffsetAndMetadata(7, "")})
+    assert group.reset_generation.call_count == 1
+
+    assert not await thread.commit_offset(JOURNAL, 7, "")
+    assert group.reset_generation.call_count == 1
 
 
 async def test_ownership_is_asked_of_the_broker(ours):
     thread, client = with_fake_client(ours)
-    client._coordinator._do_heartbeat = AsyncMock(return_value=False)
+    client._coordinator._send_req = answering(errors.UnknownMemberIdError.errno)
     assert JOURNAL in ours.consumer.assignment()
     assert not await thread.is_member_with(JOURNAL)
+
+
+async def test_no_position_is_trusted_during_a_rebalance(ours):
+    thread, _ = with_fake_client(ours)
+    ours.consumer.threadsafe_partitions_revoked = AsyncMock()
+    thread.read_from(JOURNAL, 5)
+    await thread.on_partitions_revoked({JOURNAL})
+    thread.read_from(JOURNAL, 5)
+    assert not thread.cursors
 
 
 async def test_faust_decodes_nothing(stock, ours):
