@@ -100,6 +100,10 @@ class Output:
     def _check_flags(self) -> None:
         trace = self._trace
         if self._options.load != 1:
+            try:
+                parse_time(self._scaled(trace.last or trace.start()) / 1000)
+            except InputError:
+                raise InputError(f"--load {self._options.load:g}: the trace would last for millennia") from None
             if trace.first in (None, trace.last):
                 trace.warn("--load changes nothing, since everything arrives at once")
             else:
@@ -155,7 +159,7 @@ class Output:
             limit = (
                 "quotas alone decide" if demand or trace.config else "nothing waits; try --quota 50% or --nodes"
             )
-            trace.assume(f"these files have no nodes, so {limit}")
+            trace.assume(f"these files have no nodes, so placement is none and {limit}")
         if placement == "containers":
             config = replace(config, matching=Matching(reuse=False))
         if placement == "none" and trace.config is not None and not facts.queues:

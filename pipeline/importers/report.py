@@ -84,7 +84,7 @@ class Tally:
             self.skip(str(reason))
         except AmbiguousError as error:
             raise InputError(self._located(place, error)) from None
-        except InputError as error:
+        except (InputError, UnicodeError) as error:  # JSON can spell half a character
             self.bad(place, error)
         else:
             self._count.used += 1

@@ -44,10 +44,7 @@ class Spool:
 
     def add(self, event: Event, time: int | None, ends: int | None = None) -> None:
         """A workload whose id is taken is renamed `id#2`, and one that repeats the first is skipped."""
-        try:
-            body = encode(event)
-        except UnicodeEncodeError as error:
-            raise InputError(str(error)) from None
+        body = encode(event)
         if len(body) > MAX_EVENT_BYTES - _ROOM_FOR_TIME:
             raise InputError(f"its event would have {len(body)} bytes, and the limit is {MAX_EVENT_BYTES}")
         if isinstance(event, WorkloadSubmitted):

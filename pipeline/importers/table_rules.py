@@ -52,6 +52,8 @@ class TableRules:
             fields["queue"] = queue_from
         if "pod_sets" in fields:
             found = {name: column for name, column in found.items() if "." not in name and name != "count"}
+        texts = (column.key for name, column in found.items() if not columns.units_of(name))
+        table.sampled -= set(texts) - taken  # an id such as 12.0 says nothing of decimal marks
         meanings = []
         for name, column in found.items():
             if name not in fields and column.key not in taken:

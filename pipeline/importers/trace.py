@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import UTC
 from typing import Any, Final
 
 from pipeline.formats import LoadedConfig
@@ -61,7 +62,7 @@ class Trace:
         return self._spellings[-1]
 
     def met_zoneless_time(self) -> bool:
-        return any(spelling.met_zoneless for spelling in self._spellings)
+        return any(spelling.met_zoneless and spelling.zone is UTC for spelling in self._spellings)
 
     def assume(self, text: str, times: int = 0) -> None:
         note(self.report.assumptions, text, times)
