@@ -17,6 +17,10 @@ _VARIABLE_PREFIX: Final = "ALLOTTER_"
 _SERVICE_LINK: Final = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)")
 
 
+class UsageError(InputError):
+    """No source names a broker, or a flag or keyword argument has a value that cannot be read."""
+
+
 class Field(NamedTuple):
     name: str
     type: Any
@@ -53,7 +57,12 @@ def load_settings(
     if file := file or named_file:
         values |= _read(_parse_file(Path(file)), f"{file}: {{name}}", Path(file).parent)
     values |= _read(variables, _VARIABLE_PREFIX + "{NAME}")
-    values |= _read(overrides or {}, "{name}")
+    try:
+        values |= _read(overrides or {}, "{name}")
+    except InputError as error:
+        raise UsageError(str(error)) from None
+    if not values.get("broker"):
+        raise UsageError("no broker is set; give --broker HOST:PORT, or set ALLOTTER_BROKER")
     return Settings(**values)
 
 

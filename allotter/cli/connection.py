@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 import typer
 
 from agents.settings import Connection, Secret
-from agents.settings_sources import FIELDS, SECRET_FILES, Field, load_settings
+from agents.settings_sources import FIELDS, SECRET_FILES, Field, UsageError, load_settings
+from allotter.cli.terminal import say
 
 Command: TypeAlias = Callable[..., None]
 
@@ -28,7 +29,12 @@ def with_settings(command: Command) -> Command:
     @wraps(command)
     def run(*, settings_file: Path | None, **arguments: Any) -> None:
         given = {flag.name: arguments.pop(flag.name) for flag in flags}
-        command(settings=load_settings(settings_file, given), **arguments)
+        try:
+            settings = load_settings(settings_file, given)
+        except UsageError as error:
+            say(f"error: {error}")
+            raise typer.Exit(2) from None
+        command(settings=settings, **arguments)
 
     added = [_keyword("settings_file", Annotated[Path | None, file_flag]), *flags]
     signature = inspect.Signature([*parameters.values(), *added])

@@ -31,21 +31,24 @@ def publish(
 ) -> None:
     """Send logs of events to the bus, keeping their order within each pool."""
     import asyncio
+    import logging
 
     from agents.publishing.publisher import Publisher
 
     if speed is not None and not _SLOWEST <= speed <= _FASTEST:
         raise typer.BadParameter(f"it must be from {_SLOWEST} to {_FASTEST:,.0f}", param_hint="--speed")
+    # aiokafka logs each retry, several times a second. A failure that lasts is raised anyway.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     log = open_log(logs, mapping, sort)
     with console(stderr=True).status("connecting") as status:
-        publisher = Publisher(settings, log, speed, lambda sent: status.update(f"{sent:,} events sent"))
+        publisher = Publisher(settings, log, speed, lambda sent: status.update(f"events sent: {sent:,}"))
         try:
             asyncio.run(publisher.publish_and_execute() if execute else publisher.publish())
         except BaseException:
             if publisher.sent:
-                say(f"stopped after sending at least {publisher.sent:,} events")
+                say(f"stopped early; events sent: at least {publisher.sent:,}")
             raise
-    say(f"sent {publisher.sent:,} events")
+    say(f"events sent: {publisher.sent:,}")
     all_answered = not execute or _report_runs(list(publisher.players.values()))
     if log.problems.bad_lines or not all_answered:
         raise typer.Exit(1)

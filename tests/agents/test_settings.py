@@ -2,8 +2,10 @@ import re
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from agents.settings_sources import FIELDS, load_settings
+from allotter.cli import build_app
 from topics.errors import InputError
 
 LOGIN = {"broker": "k:1", "sasl_mechanism": "PLAIN", "sasl_username": "me"}
@@ -113,6 +115,11 @@ def test_a_shadow_shares_nothing_that_it_writes(group, shadow):
     assert set(other.names().written).isdisjoint(real.names().written)
     assert other.group_id != real.group_id
     assert other.names().transactional_id(0) != real.names().transactional_id(0)
+
+
+@pytest.mark.parametrize("flags", [(), ("--broker", "127.0.0.1:1", "--connect-timeout", "soon")])
+def test_a_missing_or_unreadable_flag_is_wrong_usage(flags):
+    assert CliRunner().invoke(build_app(), ["publish", "-", *flags]).exit_code == 2
 
 
 def test_every_setting_is_documented():

@@ -48,7 +48,7 @@ def test_each_pool_keeps_its_order_and_equal_times_share_a_record(broker, prefix
     result = run_allotter(*command, input=lines(events))
     assert result.returncode == 1
     assert ":4: type: 'nope' is unknown" in result.stderr
-    assert "sent 1,504 events" in result.stderr
+    assert "events sent: 1,504" in result.stderr
     first, second, third, fourth = cycles()
     assert (first, second, third + fourth) == ([node, job("a", 1)], [job("b", 2)], flood)
     assert cycles("east") == [[job("e", 1, pool="east")]]
