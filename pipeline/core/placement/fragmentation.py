@@ -1,7 +1,239 @@
-"""`node_score: least-fragmentation`."""
+"""`node_score: least-fragmentation`: the node where a task costs future requests the least device room.
 
-from pipeline.core.placement.scoring import Scorer
+Nodes with no device room have nothing to lose, so among them, and in any tie, it is best fit.
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from heapq import merge
+from typing import Final, NamedTuple, TypeAlias
+
+from msgspec.json import decode
+
+from pipeline.core.labels import selects
+from pipeline.core.placement.mix import Mix
+from pipeline.core.placement.nodes import Key, Node
+from pipeline.core.placement.scoring import Ranking, Scorer
+from pipeline.core.placement.worth import FINE, Appraiser
+from pipeline.core.resources import Resources, bounded_by
+from pipeline.core.shapes import Part
+from topics.codec import encode
+from topics.selectors import Affinity
+
+_Selector: TypeAlias = tuple[dict[str, str], Affinity]
+_Devices: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
+
+_SCARCITY: Final = 100  # thousandths of a device, for taking one that selective requests would just use up
+_MAX_SCARCITY: Final = 4000
+_CACHED_LOSSES: Final = 500_000  # in one ranking
+_CACHED_REQUESTS: Final = 1024
+
+
+class _State(NamedTuple):
+    """All that a node's score depends on."""
+
+    free: tuple[int, ...]  # in the order of the scorer's resources
+    devices: _Devices  # the free parts, in ascending order and without the full ones
+    premium: int
 
 
 class LeastFragmentation(Scorer):
-    pass
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: dict[str, Node] = {}
+        self.revision = 0
+        self._mix = Mix()
+        self._appraisers: dict[str, Appraiser] = {}
+        self._premiums: list[tuple[_Selector, int]] = []
+
+    def ranking(self) -> Ranking:
+        return _ByLoss(self, super().ranking())
+
+    def key(self, node: Node) -> Key:
+        devices = [
+            (resource, _open_devices(node.usable_devices(resource))) for resource in sorted(node.devices)
+        ]
+        return super().key(node)[:-1], tuple([each for each in devices if each[1]]), node.labels, node.name
+
+    def state(self, key: Key) -> _State:
+        free, devices, labels, _ = key
+        premiums = self._premiums if devices else []
+        return _State(free, devices, sum([price for selector, price in premiums if selects(labels, *selector)]))
+
+    def score(self, node: Node, part: Part) -> Key:
+        state = self.state(self.key(node))
+        return self.loss(state, node.free, self.worth(state.devices, node.free), part), state, node.name
+
+    def worth(self, devices: _Devices, free: Resources) -> int:
+        cpu, memory = free.get("cpu", 0), free.get("memory", 0)
+        known = self._appraisers
+        return sum([known[resource].worth(own, cpu, memory) for resource, own in devices if resource in known])
+
+    def loss(self, state: _State, free: Resources, worth: int, part: Part) -> int:
+        """How much of a node's `worth` a task that fits would take."""
+        request = part.request
+        cpu, memory = _left(free, request)
+        for resource, own in state.devices:
+            if (appraiser := self._appraisers.get(resource)) is not None:
+                amount = request.get(resource, 0)
+                worth += state.premium * amount - appraiser.after(own, amount, cpu, memory)[0]
+        return worth
+
+    def shared_device(self, node: Node, part: Part, usable: list[int], roomy: list[int]) -> int:
+        resource, amount = part.devices[0]
+        if len(part.devices) > 1 or resource not in self._appraisers:
+            return super().shared_device(node, part, usable, roomy)
+        left = _left(node.free, part.request)
+        return usable.index(self._appraisers[resource].after(_open_devices(usable), amount, *left)[1])
+
+    def observe(self, part: Part) -> bool:
+        if not part.devices:
+            return False
+        mix = self._mix
+        mix.count(part)
+        if mix.is_due():
+            mix.revise()
+            mix.scarcity = self._measure_scarcity()
+            self._adopt()
+        return True
+
+    def row(self) -> bytes | None:
+        return encode(self._mix) if self._mix.seen else None
+
+    def restore(self, row: bytes) -> None:
+        self._mix = decode(row, type=Mix)
+        self._adopt()
+
+    def _adopt(self) -> None:
+        self.revision += 1
+        self._appraisers = {resource: Appraiser(mix) for resource, mix in self._mix.settled.items()}
+        self._premiums = [
+            (decode(selector, type=_Selector), min(scarcity, _MAX_SCARCITY) * _SCARCITY * FINE // 1000**2)
+            for selector, scarcity in self._mix.scarcity.items()
+        ]
+
+    def _measure_scarcity(self) -> dict[str, int]:
+        scarcity: dict[str, int] = {}
+        for resource, mix in self._mix.settled.items():
+            nodes = (
+                [node for node in self.nodes.values() if resource in node.allocatable] if mix.selectors else []
+            )
+            everywhere = sum(node.allocatable[resource] for node in nodes)
+            for text, asked in mix.selectors.items():
+                selector = decode(text, type=_Selector)
+                there = sum(node.allocatable[resource] for node in nodes if selects(node.labels, *selector))
+                if there:
+                    scarcity[text] = scarcity.get(text, 0) + 1000 * asked * everywhere // (mix.amount * there)
+        return scarcity
+
+
+def _open_devices(usable: list[int]) -> tuple[int, ...]:
+    return tuple(sorted([free for free in usable if free]))
+
+
+def _left(free: Resources, request: Resources) -> tuple[int, int]:
+    return free.get("cpu", 0) - request.get("cpu", 0), free.get("memory", 0) - request.get("memory", 0)
+
+
+class _Group:
+    """The nodes in one state. Once empty it is dropped, and the state gets a new group if it comes again."""
+
+    __slots__ = ("free", "names", "serial", "state", "worth")
+
+    def __init__(self, scorer: LeastFragmentation, state: _State, serial: int) -> None:
+        self.state = state
+        self.serial = serial
+        self.free = dict(zip(scorer.resources, state.free, strict=True))
+        self.worth = scorer.worth(state.devices, self.free)
+        self.names: list[str] = []
+
+
+class _Losses:
+    """For one request: the groups with room up to `serial`, by loss. Some may have emptied."""
+
+    __slots__ = ("entries", "serial")
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, _State, int, _Group]] = []
+        self.serial = 0
+
+
+class _ByLoss(Ranking):
+    """A request scores only the states that have appeared since one of its size last came."""
+
+    def __init__(self, scorer: LeastFragmentation, best_fit: Ranking) -> None:
+        super().__init__()
+        self._scorer = scorer
+        self._best_fit = best_fit  # the nodes without device room
+        self._free_of: dict[str, tuple[int, ...]] = {}  # of those nodes
+        self._others: dict[str, Key] = {}
+        self._revision = -1
+        self._serial = 0
+        self._groups: dict[_State, _Group] = {}  # in order of serial
+        self._group_of: dict[str, _Group] = {}
+        self._losses: dict[tuple[tuple[str, int], ...], _Losses] = {}
+
+    def add(self, key: Key) -> None:
+        free, devices, _, name = key
+        if not devices:
+            self._best_fit.add((*free, name))
+            self._free_of[name] = free
+            return
+        self._others[name] = key
+        if self._revision == self._scorer.revision:
+            self._join(key)
+
+    def remove(self, key: Key) -> None:
+        free, devices, _, name = key
+        if not devices:
+            self._best_fit.remove((*free, name))
+            del self._free_of[name]
+            return
+        del self._others[name]
+        if (group := self._group_of.pop(name, None)) is not None:
+            del group.names[bisect_left(group.names, name)]
+            if not group.names:
+                del self._groups[group.state]
+
+    def names(self, part: Part) -> Iterator[str]:
+        if not self._others:
+            return self._best_fit.names(part)
+        scored = ((loss, state, name) for loss, state, _, group in self._by_loss(part) for name in group.names)
+        if part.devices:
+            return (name for _, _, name in scored)
+        plain = ((0, _State(self._free_of[name], (), 0), name) for name in self._best_fit.names(part))
+        return (name for _, _, name in merge(scored, plain))
+
+    def _join(self, key: Key) -> None:
+        state = self._scorer.state(key)
+        group = self._groups.get(state)
+        if group is None:
+            self._serial += 1
+            group = self._groups[state] = _Group(self._scorer, state, self._serial)
+        insort(group.names, key[-1])
+        self._group_of[key[-1]] = group
+
+    def _by_loss(self, part: Part) -> list[tuple[int, _State, int, _Group]]:
+        if self._revision != self._scorer.revision:
+            self._revision = self._scorer.revision
+            self._groups, self._group_of, self._losses = {}, {}, {}
+            for key in self._others.values():
+                self._join(key)
+        request = tuple(part.request.items())
+        losses = self._losses.pop(request, None) or _Losses()
+        while len(self._losses) > min(_CACHED_REQUESTS, _CACHED_LOSSES // len(self._groups)):
+            del self._losses[next(iter(self._losses))]  # the least recently used
+        self._losses[request] = losses
+        entries = losses.entries
+        for group in reversed(self._groups.values()):
+            if group.serial <= losses.serial:
+                break
+            if bounded_by(part.request, group.free):
+                loss = self._scorer.loss(group.state, group.free, group.worth, part)
+                insort(entries, (loss, group.state, group.serial, group))
+        losses.serial = self._serial
+        if len(entries) > 2 * len(self._groups):
+            entries[:] = [entry for entry in entries if entry[-1].names]
+        while entries and not entries[0][-1].names:
+            del entries[0]
+        return entries

@@ -1,0 +1,86 @@
+"""What a node's free devices are worth to the requests that are still to come.
+
+Worth is in millionths of a device, and sums three things:
+
+- how much of the free room future requests would fill, given their sizes;
+- the same, as far as the free cpu and memory can feed it at the mix's ratio;
+- a little for each set of untouched devices that a request for several could take.
+"""
+
+from functools import lru_cache
+from typing import Final
+
+from pipeline.core.placement.mix import DeviceMix
+from topics.quantities import WHOLE
+
+FINE: Final = 1000
+"""Units of worth in one held unit."""
+
+# In thousandths. They were chosen on the openb pod lists, where halving or doubling one costs about 0.1%.
+_GIVE_UP: Final = 15  # a gap that only this share of the fractional requests fit has even odds of staying empty
+_SPREAD: Final = 200  # the cpu and memory needed per device vary by this much around their mean
+_SETS: Final = 15  # the bonus for devices in whole sets, shared among the sizes of set
+_RARE_SETS: Final = 10  # when only this share of the demand is for sets, the bonus is halved
+
+
+@lru_cache(maxsize=64)
+def _expected_fill(fractions: tuple[tuple[int, int], ...]) -> list[int]:
+    """For each free amount of a device, what a run of random requests that fit would come to use."""
+    total = sum(weight for _, weight in fractions)
+    fill = [0] * (WHOLE + 1)
+    for free in range(1, WHOLE if fractions else 0):
+        used = fitting = 0
+        for size, weight in fractions:
+            if size <= free:
+                used += weight * (size * FINE + fill[free - size])
+                fitting += weight
+        fill[free] = max(fill[free - 1], 1000 * used // (1000 * fitting + _GIVE_UP * total))
+    fill[WHOLE] = WHOLE * FINE
+    return fill
+
+
+class Appraiser:
+    """For one device resource and one revision of the mix."""
+
+    __slots__ = ("_amount", "_cpu", "_fill", "_memory", "_sets")
+
+    def __init__(self, mix: DeviceMix) -> None:
+        self._amount, self._cpu, self._memory = mix.amount * FINE, mix.cpu, mix.memory
+        self._fill = _expected_fill(tuple(sorted(item for item in mix.sizes.items() if item[0] < WHOLE)))
+        sets = {size // WHOLE: size * weight for size, weight in mix.sizes.items() if size > WHOLE}
+        scale = 1000 * sum(sets.values()) + _RARE_SETS * mix.amount
+        self._sets = [(count, count * WHOLE * FINE * _SETS * asked // scale) for count, asked in sets.items()]
+
+    def worth(self, devices: tuple[int, ...], cpu: int, memory: int) -> int:
+        return self._worth(sum([self._fill[free] for free in devices]), devices.count(WHOLE), cpu, memory)
+
+    def after(self, devices: tuple[int, ...], amount: int, cpu: int, memory: int) -> tuple[int, int]:
+        """The most worth that a request can leave, and how much is free on the device that it then takes.
+
+        `devices` is in ascending order. `cpu` and `memory` are what the request leaves.
+        """
+        fill = self._fill
+        fillable, untouched = sum([fill[free] for free in devices]), devices.count(WHOLE)
+        if amount >= WHOLE or not amount:
+            return self._worth(fillable - amount * FINE, untouched - amount // WHOLE, cpu, memory), WHOLE
+        best, previous = (-1, WHOLE), 0
+        for free in devices:
+            if free >= amount and free != previous:
+                left = fillable - fill[free] + fill[free - amount]
+                worth = self._worth(left, untouched - (free == WHOLE), cpu, memory)
+                if worth > best[0]:
+                    best = worth, free
+                previous = free
+        return best
+
+    def _worth(self, fillable: int, untouched: int, cpu: int, memory: int) -> int:
+        fed = 2 * fillable
+        if self._cpu:
+            fed = min(fed, cpu * self._amount // self._cpu)
+        if self._memory:
+            fed = min(fed, memory * self._amount // self._memory)
+        spread = fed * _SPREAD // 1000
+        worth = (min(fillable, fed - spread) + min(fillable, fed) + min(fillable, fed + spread)) // 3
+        for count, bonus in self._sets:
+            worth += untouched // count * bonus
+        return worth
