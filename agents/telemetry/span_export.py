@@ -105,5 +105,5 @@ def _preemptors(sampled: list[AboutWorkload], decisions: Sequence[Decision]) -> 
     }
     if not wanted:
         return {}
-    latest = {(d.pool, d.time, d.workload): d for d in decisions if not isinstance(d, Released | Drained)}
-    return {place: latest[cause] for place, cause in wanted.items() if cause in latest}
+    first = {(d.pool, d.time, d.workload): d for d in decisions[::-1] if not isinstance(d, Released | Drained)}
+    return {place: first[cause] for place, cause in wanted.items() if cause in first}

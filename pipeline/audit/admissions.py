@@ -1,11 +1,13 @@
 """Whether a workload may be admitted."""
 
+from itertools import islice
+
 from pipeline.audit.bounds import Slot
 from pipeline.audit.findings import Breach
 from pipeline.audit.ledger import by_slot
 from pipeline.audit.model import Part, Run, Workload
 from pipeline.audit.pool import Pool
-from topics.decisions import Admitted, Pending
+from topics.decisions import Admitted, Matched, Pending
 
 
 def live_workload(pool: Pool, name: str) -> Workload:
@@ -55,6 +57,10 @@ def check_admitted(pool: Pool, admitted: Admitted) -> None:
         if pod_set.count:
             counts[part] = pod_set.count
             _check_flavors(pool, workload.queue, part, pod_set.flavors)
+    if pool.config.placement == "nodes" and not pool.stops:
+        following = next(islice(pool.script.ahead(), 1, None), None)
+        if not isinstance(following, Matched) or following.workload != workload.name:
+            raise Breach("gang", "its tasks are not matched along with it")
     amounts = by_slot(counts, {pod_set.name: pod_set.flavors for pod_set in admitted.pod_sets})
     pool.ledger.check_quota(workload, amounts)
     pool.ledger.check_limits(workload, counts)

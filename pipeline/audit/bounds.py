@@ -169,7 +169,7 @@ class QuotaTree:
             lend = self._written[name].get(slot, Quota()).lend
             kept = Fraction(0) if lend is None else max(Fraction(0), own - parse_quantity(slot[1], lend))
             most = self._maximum.get((name, slot))
-            borrow = self._borrow(name, slot) if most is None else max(0, most - guaranteed)
+            borrow = self._borrow(name, slot) if most is None else max(most, guaranteed) - guaranteed
             ceiling = None if borrow is None else ceil(own + borrow)
             bounds[name, slot] = Bound(ceil(guaranteed), ceil(own), ceil(kept), ceiling)
             sums[slot] = guaranteed, withheld + kept

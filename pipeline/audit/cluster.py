@@ -42,6 +42,9 @@ def _remove(pool: Pool, node: Node) -> None:
     pool.epoch += 1
     for name in [name for name, container in pool.containers.items() if container.node == node.name]:
         _lose(pool, name)
+    for booking in node.running():
+        if booking.container is not None:
+            pool.take_off(pool.run_of(booking), booking.task, revoked=True, stopped=True)
     for run in dict.fromkeys(pool.run_of(booking) for booking in node.running()):
         pool.evict(run)
     for stop in list(node.bookings.values()):
@@ -53,7 +56,8 @@ def container_allocated(pool: Pool, event: ContainerAllocated) -> None:
     if pool.config.placement == "containers" and f"released/{event.container}" not in pool.used_ids:
         container = pool.containers.setdefault(event.container, Container(event.node, None))
         if container.size is None:
-            container.size, container.owner = parse_amounts(event.resources), event.owner or ""
+            container.node, container.owner = event.node, event.owner or ""
+            container.size = parse_amounts(event.resources)
 
 
 def container_released(pool: Pool, event: ContainerReleased) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from pipeline.audit.admissions import live_workload
 from pipeline.audit.findings import Breach
 from pipeline.audit.model import Booking, Run, Workload
 from pipeline.audit.pool import Pool
-from topics.decisions import Preempted, Revoked
+from topics.decisions import Preempted, Released, Revoked
 from topics.reasons import Reason
 from topics.times import to_millis
 
@@ -64,7 +65,9 @@ def _booking(run: Run, decision: Revoked | Preempted) -> Booking | None:
 
 def _check_all_are_revoked(pool: Pool, run: Run) -> None:
     attempts = {booking.attempt for booking in run.bookings()}
-    if attempts != pool.script.revocations_ahead(len(attempts)):
+    # Containers are handed back between one revocation and the next.
+    ahead = islice((d for d in pool.script.ahead() if not isinstance(d, Released)), len(attempts))
+    if attempts != {decision.attempt for decision in ahead if isinstance(decision, Revoked)}:
         raise Breach("gang", "only some of its tasks are revoked")
 
 

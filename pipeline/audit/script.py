@@ -1,6 +1,6 @@
 """One pool's decisions in order, and those that events have made due."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
 from pipeline.audit.findings import AuditReport, Finding, Rule
@@ -69,9 +69,9 @@ class Script:
         """The next decision, if its time has come."""
         return self._rest[-1] if self._rest and self._next_time <= self.now else None
 
-    def revocations_ahead(self, count: int) -> set[int]:
-        """The attempts that the next `count` decisions revoke."""
-        return {d.attempt for d in self._rest[-count:] if isinstance(d, Revoked)} if count else set()
+    def ahead(self) -> Iterator[Decision]:
+        """The decisions to come, from the next."""
+        return reversed(self._rest)
 
     def take(self) -> None:
         decision = self._rest.pop()

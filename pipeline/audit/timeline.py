@@ -19,7 +19,7 @@ from pipeline.audit.pool import Pool
 from pipeline.audit.script import as_due
 from topics import decisions, events
 from topics.config import Config
-from topics.times import to_millis
+from topics.times import parse_time, to_millis
 
 _EVENTS: Final[dict[type, Callable[[Pool, Any], None]]] = {
     events.WorkloadSubmitted: submissions.submitted,
@@ -56,6 +56,7 @@ class Timeline:
         self._accepts = accepts
         self._cycles: deque[Sequence[events.Event]] = deque()
         self._time = pool.script.now  # of the cycles above
+        self._has_announced = False  # `pending` is the last thing that a cycle decides
         self._endings: list[tuple[int, int, Run, Booking | None]] = []
 
     def add(self, time: int, cycle: Sequence[events.Event]) -> None:
@@ -85,9 +86,11 @@ class Timeline:
         self._run_next_cycle()
         while True:
             pool.end_stops()
-            if (decision := script.peek()) is None:
-                if self._run_next_cycle():
-                    continue
+            decision = script.peek()
+            cycle_is_over = self._has_announced and not isinstance(decision, decisions.Pending)
+            if (decision is None or cycle_is_over) and self._run_next_cycle():
+                continue
+            if decision is None:
                 break
             try:
                 self._allow(decision)()
@@ -111,6 +114,7 @@ class Timeline:
 
     def _follow(self, decision: decisions.Decision) -> None:
         self._script.take()
+        self._has_announced = isinstance(decision, decisions.Pending)
         if effect := _EFFECTS.get(type(decision)):
             effect(self._pool, decision)
 
@@ -118,6 +122,7 @@ class Timeline:
         cycle = self._due_endings()
         if not cycle and not self._cycles:
             return False
+        self._has_announced = False
         self._pool.forget_old_ids()
         for event in [*cycle, *(self._cycles.popleft() if self._cycles else ())]:
             if not isinstance(event, events.ConfigChanged):
@@ -143,7 +148,7 @@ class Timeline:
     def _follows_from(self, decision: decisions.Decision, cause: events.Event | None) -> bool:
         """Apply what an event may cause but need not, or causes in a way that the auditor cannot foresee."""
         pool = self._pool
-        if isinstance(decision, decisions.Released) and cause:
+        if isinstance(decision, decisions.Released) and (cause or self._script.owed):
             try:
                 self._allow(decision)()
             except Breach:
@@ -170,9 +175,10 @@ class Timeline:
     def _next_ending(self) -> int | None:
         for run, booking in () if self._exported else self._pool.started:
             duration = run.workload.duration
-            if duration is not None and (booking is not None) == (run.placement == "containers"):
-                was_adopted = run.adopted and (booking is None or booking.adopted)
-                start = run.started if was_adopted or booking is None else booking.since
+            if duration is not None and (booking is not None) == (self._pool.config.placement == "containers"):
+                start, running = self._script.now, run.workload.submission.running
+                if (booking or run).adopted and running and running.since is not None:
+                    start = parse_time(running.since)
                 end = max(self._script.now, start + to_millis(duration))
                 heappush(self._endings, (end, (booking or run).attempt, run, booking))
         self._pool.started.clear()
