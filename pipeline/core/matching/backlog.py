@@ -24,6 +24,7 @@ class Entry:
     __slots__ = (
         "bulk",
         "home",
+        "homeless",
         "hosts",
         "kind",
         "located",
@@ -40,6 +41,7 @@ class Entry:
         self.rank = rank_of(request)
         self.owner = request.owner or SHARED
         self.home = home
+        self.homeless = home is None and request.target is not None
         hosts = request.hosts if home is None else (*request.hosts, home)
         self.hosts: tuple[str, ...] = hosts if len(hosts) < 2 else tuple(dict.fromkeys(hosts))
         self.located = bool(hosts or request.racks)
@@ -107,7 +109,7 @@ class Backlog:
         tier.entries[entry.rank] = entry
         tier.index.add(entry.kind, entry.places, entry.rank, entry)
         tier.located += entry.located
-        tier.homeless += entry.home is None and entry.request.target is not None
+        tier.homeless += entry.homeless
         tier.wants[entry.want] = tier.wants.get(entry.want, 0) + 1
         if not tier.fresh:
             self._freshened.append(tier)
@@ -124,7 +126,7 @@ class Backlog:
             return
         tier.index.remove(entry.kind, entry.places, entry.rank)
         tier.located -= entry.located
-        tier.homeless -= entry.home is None and entry.request.target is not None
+        tier.homeless -= entry.homeless
         if others := tier.wants.pop(entry.want) - 1:
             tier.wants[entry.want] = others
 

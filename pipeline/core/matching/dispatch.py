@@ -76,9 +76,8 @@ class Dispatcher:
             return list(stock.woken.values()), []
         all_unseen = owner.rescan or len(stock.woken) > sum([len(tier.entries) for tier in tiers])
         wholly, partly = [], []
-        for client in self._inventory.clients(owner):
-            if (top := client.backlog.top) is None:
-                continue
+        for top in tiers:
+            client = self._inventory.owners[top.owner]
             if all_unseen or client.seen != client.backlog.view():
                 wholly.append(top)
             else:
@@ -103,7 +102,7 @@ class Dispatcher:
 
     def _own_tiers(self, owner: Owner, container: Container) -> list[Tier]:
         """For a container without a priority, each client's most urgent tier that has work for it."""
-        backlogs = [client.backlog for client in self._inventory.clients(owner)]
+        backlogs = [self._inventory.owners[top.owner].backlog for top in self._inventory.tops(owner)]
         if (priority := container.priority) is not None:
             return [backlog.tiers[priority] for backlog in backlogs if priority in backlog.tiers]
         tiers = []

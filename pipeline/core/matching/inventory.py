@@ -16,6 +16,7 @@ class Inventory:
         "changed",
         "cluster",
         "containers",
+        "homeless",
         "hosts",
         "nodes_in_use",
         "owners",
@@ -36,6 +37,7 @@ class Inventory:
         self.paused = False
         self.containers: dict[str, Container] = {}
         self.waiting: dict[int, Entry] = {}
+        self.homeless = 0  # over all tiers
         self.hosts: dict[str, Host] = {}
         self.nodes_in_use = 0
         self.shared = Owner(SHARED)
@@ -58,17 +60,16 @@ class Inventory:
         self.touched[name] = owner
         return owner
 
-    def clients(self, owner: Owner) -> list[Owner]:
-        """The owners with waiting requests that this one's containers may serve, in no particular order."""
-        if owner is self.shared:
-            return list(self.wanting.values())
-        return [] if owner.backlog.top is None else [owner]
-
     def is_wanted(self, owner: Owner) -> bool:
         return bool(self.wanting) if owner is self.shared else owner.backlog.top is not None
 
     def tops(self, owner: Owner) -> list[Tier]:
-        return [top for client in self.clients(owner) if (top := client.backlog.top) is not None]
+        """The top tier of each owner that this one's containers may serve, in no particular order."""
+        tops = []
+        for client in self.wanting.values() if owner is self.shared else (owner,):
+            if client.backlog.top is not None:
+                tops.append(client.backlog.top)
+        return tops
 
     # Hosts
 
@@ -122,12 +123,14 @@ class Inventory:
         owner.backlog.add(entry)
         self.wanting[owner.name] = owner
         self.waiting[entry.rank] = entry
+        self.homeless += entry.homeless
         if entry.home is not None:
             self.mark(HOME, entry.rank)
 
     def dequeue(self, entry: Entry) -> None:
         entry.waiting = False
         del self.waiting[entry.rank]
+        self.homeless -= entry.homeless
         owner = self.touch(entry.owner)
         owner.backlog.remove(entry)
         if owner.backlog.top is None:
@@ -188,9 +191,10 @@ class Inventory:
 
     def awaiting(self, container: Container) -> list[Tier]:
         """The top tiers with requests that other idle containers may be leaving to this idle one."""
-        if container.id not in container.host.idle:
+        idle = container.host.idle
+        crowded = len(idle) > 1
+        if container.id not in idle or not (crowded or self.homeless):
             return []
-        crowded = len(container.host.idle) > 1
         tops = self.tops(self.owners[container.owner])
         return [tier for tier in tops if (crowded or tier.homeless) and tier.targets(container.id)]
 
@@ -201,11 +205,11 @@ class Inventory:
         self.unblocked.clear()
 
     def _end_idleness(self, container: Container) -> None:
-        for tier in sorted(self.awaiting(container), key=lambda tier: tier.owner):
+        if tiers := self.awaiting(container):
             self.stirred = True
             self.unblocked[container.host.name] = container.host
-            if tier.homeless:
-                self.touch(tier.owner).rescan = self.shared.rescan = True
+            for name in sorted([tier.owner for tier in tiers if tier.homeless]):
+                self.touch(name).rescan = self.shared.rescan = True
         stock = self.touch(container.owner).stock
         stock.remove_idle(container)
         stock.freed.pop(container.id, None)
