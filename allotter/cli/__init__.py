@@ -1,5 +1,6 @@
 """The command line. Each command imports its heavy parts when it runs, so that all of them start fast."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -59,6 +60,8 @@ def _allotter(
 
 def main() -> None:
     """Exits with 0 for success, 1 for refused input or a failed check, and 2 for wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does
     try:
         try:
             build_app()(prog_name="allotter")

@@ -69,4 +69,9 @@ class RecordedReplay(Replay):
 
 
 def _passive(config: Config) -> Config:
-    return replace(config, paused=True, placement="none")
+    """It starts, rejects and evicts nothing of its own accord."""
+    queues = {
+        name: replace(queue, state="open", max_workloads=None, max_workloads_per_user=None)
+        for name, queue in config.queues.items()
+    }
+    return replace(config, paused=True, placement="none", queues=queues)

@@ -24,12 +24,12 @@ class Results(Generic[Tally]):
         self._summary: Summary | None = None
 
     def observe(self, step: Step) -> None:
-        """A pool is measured from its first decision. Timers that decide nothing do not prolong it."""
+        """A pool is measured from its first decision. A timer that decides nothing matters only for a stop."""
         decisions, name = step.outcome.decisions, step.pool.scheduler.pool
         tally = self.tallies.get(name)
         if tally is None and decisions:
             tally = self.tallies[name] = self._new_tally(step.pool, step.time, self.settled)
-        if tally is not None and (decisions or step.events):
+        if tally is not None and (decisions or step.events or step.pool.scheduler.config.stop_timeout):
             self._decisions += len(decisions)
             tally.observe(step)
 

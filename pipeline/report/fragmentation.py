@@ -8,9 +8,8 @@ from pipeline.core.scheduler import Scheduler
 from pipeline.replay.measures import Meters
 from pipeline.replay.pools import Step
 from topics.decisions import Finished, Matched, Preempted, Revoked
-from topics.events import NodeChanged, WorkloadFinished
+from topics.events import NodeChanged, TasksReported, WorkloadFinished
 from topics.quantities import WHOLE
-from topics.times import to_millis
 from topics.views import NodeStatus
 
 KINDS: Final = ("in use", "free parts of shared GPUs", "free on partly used nodes", "free on empty nodes")
@@ -24,20 +23,25 @@ class Fragmentation:
         self._scheduler = scheduler
         self._splits: dict[str, tuple[int, ...]] = {}
         self._nodes_of: defaultdict[str, set[str]] = defaultdict(set)
-        self._stopping: dict[str, int] = {}  # nodes where room comes free with no decision, and by when
-        for node in status.nodes(scheduler):
-            self._update(node.node, node, now)
-        for task in status.running_tasks(scheduler).tasks:
-            self._nodes_of[task.workload].add(task.node)
+        self._unsettled: set[str] = set()  # where room is held for stops, and can change with no decision
+        self._read_all(now)
 
     def observe(self, step: Step) -> None:
-        if self._scheduler.config.placement != "nodes":
+        if self._scheduler.config.placement != self._placement:
+            self._read_all(step.time)
+        if self._placement != "nodes":
             return
-        touched = set(self._stopping)
-        self._stopping = {node: until for node, until in self._stopping.items() if until > step.time}
+        state, touched = self._scheduler.state, self._unsettled
+        self._unsettled = {node.name for node in state.stopping}
+        self._unsettled.update(
+            task.node.name for run in state.deferred for task in run.tasks.values() if task.node
+        )
+        touched |= self._unsettled
         for event in step.events:
             if type(event) is NodeChanged:
                 touched.add(event.node)
+            elif type(event) is TasksReported:
+                touched.update(self._splits)
             elif type(event) is WorkloadFinished:
                 touched.update(self._nodes_of.get(event.workload, ()))
         for decision in step.outcome.decisions:
@@ -45,12 +49,23 @@ class Fragmentation:
                 touched.add(decision.node)
                 self._nodes_of[decision.workload].add(decision.node)
             elif type(decision) is Revoked:
-                self._stopping[decision.node] = step.time + to_millis(self._scheduler.config.stop_timeout)
                 touched.add(decision.node)
             elif type(decision) is Finished or type(decision) is Preempted:
                 touched.update(self._nodes_of.pop(decision.workload, ()))
         for name in touched:
             self._update(name, status.node(self._scheduler, name), step.time)
+
+    def _read_all(self, now: int) -> None:
+        """Only under `placement: nodes` do tasks sit on devices."""
+        self._placement = self._scheduler.config.placement
+        self._nodes_of.clear()
+        for name in self._splits:
+            self._update(name, None, now)
+        if self._placement == "nodes":
+            for node in status.nodes(self._scheduler):
+                self._update(node.node, node, now)
+            for task in status.running_tasks(self._scheduler).tasks:
+                self._nodes_of[task.workload].add(task.node)
 
     def _update(self, name: str, node: NodeStatus | None, now: int) -> None:
         old, new = self._splits.get(name, _NONE), _split(node) if node else _NONE

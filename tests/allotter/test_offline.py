@@ -9,6 +9,8 @@ import allotter
 from allotter import Config, InputError, NodeChanged, PodSet, Queue, Scheduler, WorkloadSubmitted
 from tests.pipeline.replay.logs import configure, container, quota_only, submit, write
 
+MANUAL = (Path(__file__).parents[2] / "docs" / "python-api.md").read_text()
+
 
 def test_every_public_name_resolves_and_none_is_loaded_early():
     assert all(getattr(allotter, name) for name in allotter.__all__)
@@ -92,8 +94,18 @@ def test_the_caller_runs_the_timers():
 
 
 def test_the_examples_in_the_manual_print_what_it_says(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "python-api.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```\s+```text\n(.*?)```", manual, re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```\s+```text\n(.*?)```", MANUAL, re.DOTALL)
     assert len(examples) >= 2
     for code, printed in examples:
         assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path) == printed
+
+
+def test_the_manual_names_all_that_is_public():
+    assert [name for name in allotter.__all__ if not re.search(rf"`{name}\b", MANUAL)] == []
+
+
+def test_a_section_may_be_a_dict():
+    scheduler = Scheduler(Config(placement="containers", matching={"idle_timeout": None}))
+    scheduler.cycle(0, [submit("a"), container("c")])
+    assert scheduler.cycle(1, [{"type": "workload-finished", "workload": "a"}]).decisions
+    assert scheduler.cycle(999).decisions == []

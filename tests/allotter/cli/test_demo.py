@@ -1,6 +1,10 @@
 import json
+import os
 import re
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 
 def test_the_demo_shows_each_feature_and_its_next_step_works(cli, tmp_path):
@@ -27,3 +31,18 @@ def test_a_changed_file_is_not_overwritten(cli, tmp_path):
     result = cli("demo", "--write", ".")
     assert result.status == 1 and "shared.yaml exists" in result.err
     assert (tmp_path / "shared.yaml").read_text() == "mine"
+
+
+def test_the_first_log_in_the_manual_goes_as_it_says(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs" / "getting-started.md").read_text()
+    script = "".join(re.findall(r"```sh\n(cat .*?)```", manual, re.DOTALL))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    run = subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert run.returncode == 0 and re.search(r"research +1 +1 +10m", run.stderr)
+    decisions = map(json.loads, (tmp_path / "decisions.jsonl").read_text().splitlines())
+    story = [
+        each["status"] for each in decisions if each["workload"] == "train" and each["type"] == "assignment"
+    ]
+    assert story == ["admitted", "preempted", "pending", "admitted", "finished"]

@@ -1,4 +1,4 @@
-"""Real traces, each replayed once and then audited."""
+"""Real traces, replayed once for both their figures and the audit."""
 
 import gc
 
@@ -30,25 +30,25 @@ def replay_and_audit(log, config=None):
 
 @pytest.fixture(scope="module")
 def philly(shared, tmp_path_factory):
-    """Replays the trace under 15 tenants of 40 GPUs each in one tree."""
+    """The log, and a configuration of 15 tenants of 40 GPUs each in one tree."""
     log = tmp_path_factory.mktemp("philly") / "events.jsonl"
     allotter.import_trace("philly", [shared / "data/philly/philly.csv.gz"], log)
     events = (entry.event for entry in Log([log], Problems(pytest.fail)).entries())
     tenants = sorted({event.queue for event in events if isinstance(event, allotter.WorkloadSubmitted)})
     assert len(tenants) == 15
 
-    def replay(**bounds):
+    def under(**bounds):
         queues = {"cluster": {}} | {
             name: queue({"guaranteed": 40, **bounds}, parent="cluster") for name in tenants
         }
-        return replay_and_audit(log, convert_event(configure(placement="none", queues=queues)).config)[0]
+        return log, convert_event(configure(placement="none", queues=queues)).config
 
-    return replay
+    return under
 
 
 @pytest.fixture(scope="module")
 def borrowing(philly):
-    return philly()
+    return replay_and_audit(*philly())[0]
 
 
 def test_philly_finishes_and_peaks_at_its_quota(borrowing):
@@ -58,7 +58,7 @@ def test_philly_finishes_and_peaks_at_its_quota(borrowing):
 
 
 def test_philly_without_borrowing_waits_longer_and_names_what_can_never_start(philly, borrowing):
-    fixed = philly(borrow=0)
+    fixed = allotter.replay(*philly(borrow=0)).summary().pools["default"]
     assert fixed.total.waits.mean > 10 * borrowing.total.waits.mean
     assert max(each.use["gpu"].peak for each in fixed.queues.values()) == 40
     causes = sorted((stuck.reasons[0].code, stuck.reasons[0].requested) for stuck in fixed.never_start)
