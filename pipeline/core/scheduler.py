@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from typing import Any, Final, NamedTuple
 
 from pipeline.core.lifecycle import configuration, containers, failures, nodes, reports, submissions
@@ -110,8 +111,6 @@ class Scheduler:
     def next_timer(self) -> int | None:
         """When a cycle is next needed even if no event comes."""
         own = self.state.timers.earliest()
-        if self.state.config.placement != "containers":
-            return own
         matching = self.state.matcher.next_timer()
         return matching if own is None or (matching is not None and matching < own) else own
 
@@ -140,8 +139,7 @@ class Scheduler:
                 failures.review_blacklist(pool)
             if not pool.config.paused:
                 self._start_all()
-            if pool.config.placement == "containers":
-                containers.run_matcher(pool)
+            containers.run_matcher(pool)
             due = pool.timers.earliest()
             if due is None or due > pool.now:
                 break
@@ -153,11 +151,11 @@ class Scheduler:
 
     def _start_all(self) -> None:
         pool = self.state
-        while True:
+        for admissions in count():
             if pool.deferred:
                 start_deferred(pool)
             pool.agenda.wake_restless()
-            start = next_start(pool)
+            start = next_start(pool, admissions)
             if start is None:
                 return
             admit(pool, start)

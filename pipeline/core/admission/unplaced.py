@@ -41,7 +41,9 @@ def _cover(pool: Pool, trial: Trial, shortfall: Shortfall, line: Line, waiting: 
         return covered  # it has room, and waits for something else
     parts = [part for part in plan.shape.parts if part.count]
     demands = [demand_for(pool, plan, part, assignment.by_part[part.index]) for part in parts]
-    room = [demand.reading(part.min_count) for part, demand in zip(parts, demands, strict=True)]
+    room = [
+        min(demand.reading(part.min_count), part.min_count) for part, demand in zip(parts, demands, strict=True)
+    ]
     if all(tasks >= part.min_count for part, tasks in zip(parts, room, strict=True)):
         room = [0] * len(parts)  # constraints or crowding make the room that there is useless
     for part, demand, tasks in zip(parts, demands, room, strict=True):

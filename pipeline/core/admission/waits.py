@@ -14,6 +14,8 @@ from pipeline.core.workloads import Workload
 from topics.reasons import Reason, reason
 from topics.times import format_time
 
+_NOBODY = "(none)"
+
 
 def reasons_to_wait(
     pool: Pool, workload: Workload, known: dict[object, tuple[Reason, ...]]
@@ -84,7 +86,7 @@ def _limit(account: Account, amount: int) -> Reason:
     return reason(
         "queue-limit" if account.user is None else "user-limit",
         queue=account.queue,
-        user=account.user,
+        user=account.user if account.user != "" else _NOBODY,
         resource=account.slot[1],
         requested=amount,
         used=account.used,
@@ -124,7 +126,7 @@ def _quota(plan: Plan, option: Option, taken: dict[Account, int]) -> list[Reason
                 reason(
                     "user-limit",
                     queue=queue.name,
-                    user=own.user,
+                    user=own.user or _NOBODY,
                     flavor=option.name,
                     resource=own.slot[1],
                     **numbers,

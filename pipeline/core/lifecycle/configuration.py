@@ -89,7 +89,7 @@ def _carry_history(pool: Pool, config: Config) -> None:
             del history.records[name]
     if config.usage_half_life is not None:
         for name, queue in pool.tree.queues.items():
-            if name in config.queues:
+            if name in config.queues and (not queue.retired or queue.held()):
                 history.record(queue, pool.now)
                 pool.touch("history/" + name)
 

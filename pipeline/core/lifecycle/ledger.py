@@ -73,7 +73,11 @@ def index_run(pool: Pool, run: Run) -> None:
     lines = pool.agenda.queues.get(queue)
     if lines is not None and queue.settings.preemption.within_queue != "never":
         for line in lines.by_key.values():
-            if line.bars is not None and line.may_evict and has_own_candidates(line.head):
+            if (
+                (line.bars is not None or line.borrows_until)
+                and line.may_evict
+                and has_own_candidates(line.head)
+            ):
                 pool.agenda.wake_afresh(line)
 
 

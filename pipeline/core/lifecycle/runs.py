@@ -26,7 +26,6 @@ def admit(pool: Pool, start: Start) -> None:
     for victim, code in start.victims.items():
         workload.evicted_in = pool.epoch
         preempt(pool, victim, reason(code, workload=workload.name, queue=workload.queue.name), by=workload.name)
-        pool.agenda.forget_levels(victim.workload.queue)
     stop_waiting(pool, workload)
 
     shape = workload.shape

@@ -7,7 +7,7 @@ from pipeline.core.lifecycle.adoption import adopt, locate_tasks
 from pipeline.core.lifecycle.containers import refresh_requests
 from pipeline.core.lifecycle.ledger import index_run, unindex_run
 from pipeline.core.lifecycle.remarks import Ignored, unknown_workload
-from pipeline.core.lifecycle.waiting import begin_waiting, stop_waiting
+from pipeline.core.lifecycle.waiting import begin_waiting, move, stop_waiting
 from pipeline.core.pool import Pool
 from pipeline.core.quota.routing import count_member, queue_name, refusal, route
 from pipeline.core.shapes import Shape
@@ -144,9 +144,7 @@ def change(pool: Pool, event: WorkloadChanged) -> Ignored | None:
     if event.held is not None:
         workload.held = event.held
     if run is None:
-        count_member(workload.queue, user, -1)
-        workload.queue = pool.tree.get(name)
-        count_member(workload.queue, user, 1)
+        move(workload, pool.tree.get(name))
         begin_waiting(pool, workload)
     else:
         index_run(pool, run)

@@ -5,12 +5,16 @@ from sys import intern
 from pipeline.core.admission.waits import reasons_to_wait
 from pipeline.core.pool import Pool
 from pipeline.core.quota.plans import plan_for
+from pipeline.core.quota.routing import count_member, queue_name
+from pipeline.core.quota.tree import Queue
 from pipeline.core.workloads import Workload
 from topics.decisions import Pending
 from topics.reasons import Reason
 
 
 def begin_waiting(pool: Pool, workload: Workload) -> None:
+    if workload.queue.retired:  # it may have been renamed, leaving an alias
+        move(workload, pool.tree.get(queue_name(pool.config, workload.queue.name)))
     _count(pool, workload, 1)
     pool.unannounced[workload] = None
     retries, queue = workload.retries, workload.queue
@@ -33,6 +37,13 @@ def stop_waiting(pool: Pool, workload: Workload) -> None:
         pool.spent.pop(workload, None)
     if workload.retries is not None:
         pool.timers.cancel(("backoff", workload.name, 0))
+
+
+def move(workload: Workload, queue: Queue) -> None:
+    """It must neither run nor wait."""
+    count_member(workload.queue, workload.submission.user, -1)
+    workload.queue = queue
+    count_member(queue, workload.submission.user, 1)
 
 
 def _join_line(pool: Pool, workload: Workload) -> None:

@@ -6,7 +6,7 @@ by any change. Parking only saves work. Decisions are the same with every line a
 
 from bisect import bisect_left, insort
 
-from pipeline.core.gauges import Bar
+from pipeline.core.gauges import Bar, Gauge
 from pipeline.core.ordering.gates import Gate, Gates
 from pipeline.core.ordering.lines import Entry, Line, Place
 from pipeline.core.placement.cluster import Cluster
@@ -35,6 +35,8 @@ class Agenda:
         self._size = size
         self._gates = Gates()
         self._restless: dict[Line, None] = {}
+        self._borrowers: dict[Gauge, list[tuple[int, int, Line]]] = {}  # by threshold, then serial
+        self._serial = 0
 
     def add(self, workload: Workload, key: tuple[object, ...], plan: Plan, may_evict: bool) -> None:
         lines = self.queues.get(workload.queue)
@@ -42,7 +44,8 @@ class Agenda:
             lines = self.queues[workload.queue] = QueueLines(workload.queue)
         line = lines.by_key.get(key)
         if line is None:
-            line = lines.by_key[key] = Line(key, plan, workload, may_evict)
+            self._serial += 1
+            line = lines.by_key[key] = Line(key, self._serial, plan, workload, may_evict)
             if lines.greedy:
                 self._classify(line)
             self._list(lines, line)
@@ -51,6 +54,7 @@ class Agenda:
             line.add(rank, workload)
             if rank < line.rank:
                 self._unlist(lines, line)
+                self._forget_borrowing(line)  # a more urgent head may have victims
                 line.find_head()
                 self._list(lines, line)
         workload.line = line
@@ -60,59 +64,63 @@ class Agenda:
         if line is None:
             return
         workload.line = None
-        line.discard(workload.rank())
-        if line.head is workload:
-            lines = self.queues[line.queue]
-            self._unlist(lines, line)
-            if line.members:
-                line.find_head()
-                self._list(lines, line)
-            else:
-                del lines.by_key[line.key]
-            if lines.strict and lines.in_order:
-                self.wake(lines.in_order[0][2])
+        if line.head is not workload:
+            line.discard(workload.rank())
+            return
+        lines = self.queues[line.queue]
+        self._unlist(lines, line)
+        line.discard(line.rank)
+        if line.members:
+            line.find_head()
+            self._list(lines, line)
+        else:
+            del lines.by_key[line.key]
+            self._forget_borrowing(line)
+        if lines.strict and lines.in_order:
+            self.wake(lines.in_order[0][2])
 
     def _classify(self, line: Line) -> None:
         shape = line.plan.shape
         line.greedy_class = (not shape.pinned, -dominant_share(shape.total, self._size))
 
     def _list(self, lines: QueueLines, line: Line) -> None:
+        line.place = (line.greedy_class, line.rank, line)
         if lines.has_head:
-            insort(lines.in_order, line.place())
-        self.wake(line)
+            insort(lines.in_order, line.place)
+        line.entry = (line.queue.tier, 1 if line.borrows_until else 0, line.rank, line)
+        line.is_awake = True
+        insort(self.awake, line.entry)
+        insort(lines.awake, line.place)
 
     def _unlist(self, lines: QueueLines, line: Line) -> None:
         if lines.has_head:
-            del lines.in_order[bisect_left(lines.in_order, line.place())]
+            del lines.in_order[bisect_left(lines.in_order, line.place)]
         self.dismiss(line)
 
-    def wake(self, line: Line, level: int = 0) -> None:
-        """`level` is 1 if the line is known to have to borrow."""
-        self.dismiss(line)
-        entry = line.entry = (line.queue.tier, level, line.rank, line)
-        insort(self.awake, entry)
-        insort(self.queues[line.queue].awake, line.place())
+    def wake(self, line: Line) -> None:
+        if not line.is_awake:
+            self.dismiss(line)
+            line.is_awake = True
+            insort(self.awake, line.entry)
+            insort(self.queues[line.queue].awake, line.place)
 
     def dismiss(self, line: Line) -> None:
         """Leave it alone until it is woken by name."""
-        if line.entry is not None:
+        if line.is_awake:
+            line.is_awake = False
             del self.awake[bisect_left(self.awake, line.entry)]
             awake = self.queues[line.queue].awake
-            del awake[bisect_left(awake, line.place())]
-            line.entry = None
+            del awake[bisect_left(awake, line.place)]
         elif line.gates:
             self._gates.unpark(line)
         elif self._restless:
             self._restless.pop(line, None)
 
-    def park(self, line: Line, bars: list[Bar], bars_to_own: list[Bar]) -> None:
-        """With `bars_to_own`, the line has to borrow, and so ranks lower until one of those is reached."""
+    def park(self, line: Line, bars: list[Bar]) -> None:
         self.dismiss(line)
         line.bars = bars
-        for bar in bars_to_own if bars else ():
-            self._gates.park((line.queue.tier, 0, line.rank, line), bar)
         for bar in bars:
-            self._gates.park((line.queue.tier, 1 if bars_to_own else 0, line.rank, line), bar)
+            self._gates.park(line, bar)
 
     def keep_restless(self, line: Line) -> None:
         self.dismiss(line)
@@ -126,6 +134,7 @@ class Agenda:
 
     def wake_afresh(self, line: Line) -> None:
         line.bars = None
+        self._forget_borrowing(line)
         self.wake(line)
 
     def wake_all(self) -> None:
@@ -143,19 +152,37 @@ class Agenda:
                     self._classify(line)
                     self._list(lines, line)
 
+    def note_borrowing(self, line: Line, bars: list[Bar]) -> None:
+        """The line has to borrow, and so ranks lower among queues, until one of the bars is reached."""
+        line.borrows_until = bars
+        for gauge, threshold in bars:
+            insort(self._borrowers.setdefault(gauge, []), (threshold, line.serial, line))
+        self._set_level(line, 1)
+
+    def _forget_borrowing(self, line: Line) -> None:
+        if line.borrows_until:
+            for gauge, threshold in line.borrows_until:
+                borrowers = self._borrowers[gauge]
+                del borrowers[bisect_left(borrowers, (threshold, line.serial))]
+            line.borrows_until = []
+            self._set_level(line, 0)
+
+    def _set_level(self, line: Line, level: int) -> None:
+        old = line.entry
+        line.entry = (old[0], level, old[2], line)
+        for entries in [self.awake] if line.is_awake else [gate.entries for gate in line.gates]:
+            del entries[bisect_left(entries, old)]
+            insort(entries, line.entry)
+
     def refunded(self, account: Account) -> None:
+        borrowers = self._borrowers.get(account)
+        while borrowers and borrowers[0][0] <= account.reading(0):
+            self._forget_borrowing(borrowers[0][2])
         if self._gates.in_use():
             level: Account | None = account
             while level is not None:
                 self._gates.ease(level)
                 level = level.parent
-
-    def forget_levels(self, queue: Queue) -> None:
-        """The queue uses less, so its awake lines may no longer have to borrow."""
-        lines = self.queues.get(queue)
-        if lines is not None:
-            for _, _, line in list(lines.awake):
-                self.wake(line)
 
     def open_gates(self) -> list[Gate]:
         if not self._gates.in_use():

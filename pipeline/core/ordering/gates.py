@@ -26,7 +26,7 @@ class Gates:
     def in_use(self) -> bool:
         return bool(self._gates)
 
-    def park(self, entry: Entry, bar: Bar) -> None:
+    def park(self, line: Line, bar: Bar) -> None:
         gauge, threshold = bar
         if gauge not in self._gates:
             self._gates[gauge] = ([], [])
@@ -36,16 +36,16 @@ class Gates:
         if index == len(thresholds) or thresholds[index] != threshold:
             thresholds.insert(index, threshold)
             gates.insert(index, Gate(gauge, threshold))
-        gate, line = gates[index], entry[3]
+        gate = gates[index]
         lines = gate.by_queue.setdefault(line.queue, {})
         if line not in lines:
             lines[line] = None
-            insort(gate.entries, entry)
-            line.gates.append((gate, entry))
+            insort(gate.entries, line.entry)
+            line.gates.append(gate)
 
     def unpark(self, line: Line) -> None:
-        for gate, entry in line.gates:
-            del gate.entries[bisect_left(gate.entries, entry)]
+        for gate in line.gates:
+            del gate.entries[bisect_left(gate.entries, line.entry)]
             lines = gate.by_queue[line.queue]
             del lines[line]
             if not lines:

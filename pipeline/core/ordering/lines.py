@@ -20,8 +20,11 @@ Place: TypeAlias = tuple[tuple[Any, ...], int, "Line"]
 
 
 class Line:
-    def __init__(self, key: tuple[object, ...], plan: Plan, head: Workload, may_evict: bool) -> None:
+    def __init__(
+        self, key: tuple[object, ...], serial: int, plan: Plan, head: Workload, may_evict: bool
+    ) -> None:
         self.key = key
+        self.serial = serial
         self.plan = plan
         self.queue = plan.queue
         self.may_evict = may_evict
@@ -31,13 +34,13 @@ class Line:
         self._ranks = [self.rank]  # a heap that may still hold those who have left
         self.greedy_class: tuple[Any, ...] = ()
 
-        self.entry: Entry | None = None  # while it is awake
-        self.gates: list[tuple[Gate, Entry]] = []  # while it is parked
+        self.place: Place = ((), self.rank, self)
+        self.entry: Entry = (0, 0, self.rank, self)
+        self.is_awake = False
+        self.gates: list[Gate] = []  # while it is parked
+        self.borrows_until: list[Bar] = []  # while it is known to have to borrow
         self.bars: list[Bar] | None = None  # what last stood in the head's way
         self.hopeless_in = -1  # the layout in which even an empty pool could not start it
-
-    def place(self) -> Place:
-        return self.greedy_class, self.rank, self
 
     def add(self, rank: int, workload: Workload) -> None:
         self.members[rank] = workload

@@ -1,121 +1,181 @@
 """Who starts next. Each queue nominates its first workload that can start, and the best nominee wins."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
+from heapq import heapify, heappop, heappush
+from typing import Final
 
 from pipeline.core.admission.bids import Start
 from pipeline.core.admission.obstacles import bars_to_own, bars_to_start
 from pipeline.core.admission.proposals import propose
 from pipeline.core.ordering.agenda import QueueLines
 from pipeline.core.ordering.gates import Gate
-from pipeline.core.ordering.lines import Entry, Line
+from pipeline.core.ordering.lines import Entry, Line, Place
 from pipeline.core.ordering.reservations import Reservations, is_due
 from pipeline.core.ordering.tournament import fairest
 from pipeline.core.pool import UNKNOWN_END, Pool
+from pipeline.core.preemption.candidates import has_own_candidates
 from pipeline.core.quota.tree import Queue
 
+# Most gates that a release opens close again with the next admission, so their lines are examined where
+# they stand. Many gates that stay open are cheaper emptied than read at every admission.
+_MANY_GATES: Final = 64
+_FEW_ADMISSIONS: Final = 4
 
-def next_start(pool: Pool) -> Start | None:
+
+def next_start(pool: Pool, admissions: int) -> Start | None:
+    """`admissions` is how many this cycle has made, which affects only the speed."""
     agenda = pool.agenda
     gates = agenda.open_gates()
     if not gates and not agenda.awake:
         return None
-    reservations = Reservations(pool) if pool.tree.reserving else None
-    if pool.config.fair_sharing or pool.history.half_life:
-        queues = dict.fromkeys(entry[3].queue for entry in agenda.awake)
-        queues.update(dict.fromkeys(queue for gate in gates for queue in gate.by_queue))
-        starts = [start for queue in queues if (start := _nominee(pool, queue, gates, reservations))]
-        return fairest(pool, starts) if starts else None
+    selection = _Selection(pool, gates, admissions > _FEW_ADMISSIONS and len(gates) > _MANY_GATES)
+    return selection.fairest() if pool.config.fair_sharing or pool.history.half_life else selection.first()
 
-    # An entry is the best that its line could do, so most queues need not be asked at all.
-    best: Start | None = None
-    asked: list[Queue] = []
-    last: Entry | None = None
-    while True:
-        last = _next_entry(agenda.awake, gates, asked, last)
-        if last is None or (best is not None and best.key < last[:3]):
+
+class _Selection:
+    def __init__(self, pool: Pool, gates: list[Gate], empties_gates: bool) -> None:
+        self._pool = pool
+        self._agenda = pool.agenda
+        self._gates = gates
+        self._empties_gates = empties_gates
+        self._reservations = Reservations(pool) if pool.tree.reserving else None
+
+    def fairest(self) -> Start | None:
+        queues = dict.fromkeys(entry[3].queue for entry in self._agenda.awake)
+        queues.update(dict.fromkeys(queue for gate in self._gates for queue in gate.by_queue))
+        starts = [start for queue in queues if (start := self._nominee(queue))]
+        return fairest(self._pool, starts) if starts else None
+
+    def first(self) -> Start | None:
+        """By tier, borrow level, priority and arrival.
+
+        An entry is the best that its line could do, so most queues need not be asked at all.
+        """
+        best: Start | None = None
+        asked: dict[Queue, Start | None] = {}
+        sources = [self._agenda.awake, *[gate.entries for gate in self._gates]]
+        heap = [(entries[0], index) for index, entries in enumerate(sources) if entries]
+        heapify(heap)
+        while heap and (best is None or heap[0][0][:3] < best.key):
+            entry, source = heappop(heap)
+            line = entry[3]
+            if line.queue not in asked and not (asked and not entry[1] and self._must_borrow(line)):
+                start = asked[line.queue] = self._nominee(line.queue)
+                if start is not None and not start.level and start.key == entry[:3]:
+                    return start
+                if start is not None and (best is None or start.key < best.key):
+                    best = start
+            if (following := _first_unasked(sources[source], asked, entry)) is not None:
+                heappush(heap, (following, source))
+        if best is None or not best.level or len(asked) == 1:
             return best
-        queue = last[3].queue
-        start = _nominee(pool, queue, gates, reservations)
-        if start is not None:
-            if start.key == last[:3]:
+        # Among borrowers, a queue goes first if later work of its own could start within its guarantee.
+        rivals = sorted((start for start in asked.values() if start and start.key[0] == best.key[0]), key=_key)
+        return next((start for start in rivals if len(rivals) > 1 and self._is_owed(start.plan.queue)), best)
+
+    def _must_borrow(self, line: Line) -> bool:
+        if not line.borrows_until and not (line.may_evict and has_own_candidates(line.head)):
+            bars = bars_to_own(line.plan, False)
+            if bars:
+                self._agenda.note_borrowing(line, bars)
+        return bool(line.borrows_until)
+
+    def _is_owed(self, queue: Queue) -> bool:
+        for line in [line for line in self._candidates(queue) if not self._must_borrow(line)]:
+            start = self._examine(line)
+            if start is not None and not start.level:
+                return True
+        return False
+
+    def _nominee(self, queue: Queue) -> Start | None:
+        lines = self._agenda.queues[queue]
+        if not self._gates and not lines.has_head:
+            while lines.awake:
+                if start := self._examine(lines.awake[0][2]):
+                    return start
+            return None
+        for line in self._candidates(queue):
+            if start := self._examine(line):
                 return start
-            if start.level:
-                _note_who_must_borrow(pool, queue)
-            if best is None or start.key < best.key:
-                best = start
-        asked.append(queue)
+        return None
 
+    def _candidates(self, queue: Queue) -> Iterator[Line]:
+        """The queue's lines that are awake or at an open gate, in the order that they get their turn."""
+        lines = self._agenda.queues[queue]
+        gated: dict[Line, None] = {}
+        for gate in self._gates:
+            if queue in gate.by_queue:
+                gated.update(gate.by_queue[queue])
+        if self._empties_gates:
+            for line in gated:
+                self._agenda.wake(line)
+            gated = {}
+        if lines.has_head and (lines.awake or gated):
+            head = lines.in_order[0][2]
+            shortest = queue.settings.backfill == "shortest-first" and is_due(self._pool, head.head)
+            if lines.strict or shortest:
+                return self._behind(head, lines, [*(line for _, _, line in lines.awake), *gated])
+        return _merged(lines.awake, sorted([line.place for line in gated]))
 
-def _next_entry(awake: list[Entry], gates: list[Gate], asked: list[Queue], last: Entry | None) -> Entry | None:
-    index = 0 if last is None else bisect_right(awake, last)
-    while index < len(awake) and awake[index][3].queue in asked:
-        index += 1
-    best = awake[index] if index < len(awake) else None
-    for gate in gates:
-        if gate.entries and (best is None or gate.entries[0] < best):
-            best = gate.entries[0]
-    return best
+    def _behind(self, head: Line, lines: QueueLines, candidates: list[Line]) -> Iterator[Line]:
+        others = [line for line in candidates if line is not head]
+        if lines.strict:
+            for line in others:
+                self._agenda.dismiss(line)
+        if len(others) < len(candidates):
+            yield head
+        if not lines.strict:
+            yield from sorted(others, key=_shortest_first)
 
-
-def _note_who_must_borrow(pool: Pool, queue: Queue) -> None:
-    for _, _, line in list(pool.agenda.queues[queue].awake):
+    def _examine(self, line: Line) -> Start | None:
+        """Propose a start for the line's head, or put the line to sleep."""
+        pool, bars = self._pool, line.bars
         if (
-            line.entry is not None
-            and not line.entry[1]
-            and not line.may_evict
-            and bars_to_own(line.plan, False)
+            bars is None
+            or line.gates
+            or any(gauge.reading(threshold) >= threshold for gauge, threshold in bars)
         ):
-            pool.agenda.wake(line, level=1)
-
-
-def _nominee(pool: Pool, queue: Queue, gates: list[Gate], reservations: Reservations | None) -> Start | None:
-    agenda = pool.agenda
-    for gate in gates:
-        if queue in gate.by_queue:
-            for line in list(gate.by_queue[queue]):
-                agenda.wake(line)
-    lines = agenda.queues[queue]
-    if lines.has_head:
-        for line in _behind_a_head(pool, lines):
-            if start := _examine(pool, line, reservations):
+            start = propose(pool, line.head, line.plan, line.may_evict)
+            if start is not None and self._reservations is not None:
+                start = self._reservations.allow(line, start)
+            if start is not None:
                 return start
-    while lines.awake:
-        if start := _examine(pool, lines.awake[0][2], reservations):
-            return start
+            bars = bars_to_start(pool, line)
+        if bars is None:
+            self._agenda.keep_restless(line)
+        else:
+            self._agenda.park(line, bars)
+        return None
+
+
+def _first_unasked(entries: list[Entry], asked: dict[Queue, Start | None], last: Entry) -> Entry | None:
+    for index in range(bisect_right(entries, last), len(entries)):
+        if entries[index][3].queue not in asked:
+            return entries[index]
     return None
 
 
-def _behind_a_head(pool: Pool, lines: QueueLines) -> list[Line]:
-    """The awake lines in the order that they get their turn, where that is not the queue's own."""
-    head = lines.in_order[0][2]
-    first = [head] if head.entry is not None else []
-    if lines.strict:
-        for _, _, line in list(lines.awake):
-            if line is not head:
-                pool.agenda.dismiss(line)
-        return first
-    if head.queue.settings.backfill == "shortest-first" and is_due(pool, head.head):
-        return first + sorted((line for _, _, line in lines.awake if line is not head), key=_shortest_first)
-    return []
+def _merged(awake: list[Place], gated: list[Place]) -> Iterator[Line]:
+    """`awake` loses each line that fails while this runs."""
+    last: Place | None = None
+    taken = 0
+    while True:
+        index = 0 if last is None else bisect_right(awake, last)
+        if taken < len(gated) and (index == len(awake) or gated[taken] < awake[index]):
+            last = gated[taken]
+            taken += 1
+        elif index < len(awake):
+            last = awake[index]
+        else:
+            return
+        yield last[2]
+
+
+def _key(start: Start) -> tuple[int, int, int]:
+    return start.key
 
 
 def _shortest_first(line: Line) -> tuple[int, int, int]:
     head = line.head
     return -head.priority, UNKNOWN_END if head.estimate is None else head.estimate, head.arrival
-
-
-def _examine(pool: Pool, line: Line, reservations: Reservations | None) -> Start | None:
-    """Propose a start for the line's head, or put the line to sleep."""
-    bars = line.bars
-    if bars is None or any(gauge.reading(threshold) >= threshold for gauge, threshold in bars):
-        start = propose(pool, line.head, line.plan, line.may_evict)
-        if start is not None and reservations is not None:
-            start = reservations.allow(line, start)
-        if start is not None:
-            return start
-        bars = bars_to_start(pool, line)
-    if bars is None:
-        pool.agenda.keep_restless(line)
-    else:
-        pool.agenda.park(line, bars, bars_to_own(line.plan, False))
-    return None

@@ -6,6 +6,7 @@ trying a placement or an eviction and undoing it costs no index work.
 
 from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
+from itertools import chain
 from typing import Final
 
 from pipeline.core.placement.demands import Demand, NodeFilter
@@ -85,7 +86,7 @@ class Peak:
 class Cluster:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
-        self.nodes: dict[str, Node] = {}
+        self.nodes = scorer.nodes
         self.groups: dict[str, dict[Node, int]] = {}  # where each constraint group has tasks
         self.trials = 0
         self.eased: dict[Demand, None] = {}  # watched demands that gained a node
@@ -99,7 +100,7 @@ class Cluster:
 
     def reset(self, scorer: Scorer) -> None:
         """Drop every index."""
-        scorer.resources = self.scorer.resources
+        scorer.resources, scorer.nodes = self.scorer.resources, self.nodes
         self.scorer = scorer
         self._demands.clear()
         self._watched.clear()
@@ -231,7 +232,8 @@ class Cluster:
 
     def watch(self, demand: Demand) -> None:
         if demand.shortlist is None:
-            demand.shortlist = dict.fromkeys(self.with_room(demand))
+            self.refresh()
+            demand.shortlist = dict.fromkeys(self._indexed(demand, self._stale))
             self._watched[demand] = None
 
     def unwatch(self, demand: Demand) -> None:
@@ -286,22 +288,23 @@ class Cluster:
             if node not in stale and node.fits(part):
                 yield node
 
-    def with_room(self, demand: Demand) -> Iterator[Node]:
-        """Every node that suits, in no stated order."""
+    def copies(self, demand: Demand, enough: int) -> int:
+        """How many such tasks fit, counting no further than `enough`."""
         self.refresh()
-        short = self._short(demand)
-        if short is not None:
-            yield from short
-            return
-        for node in self._stale:
-            if demand.suits(node):
-                yield node
-        found = 0
-        for node in self._indexed(demand, self._stale):
-            found += 1
-            yield node
-        if demand.shortlist is not None and not self.trials and found < len(demand.shortlist):
-            demand.shortlist = dict.fromkeys(self._indexed(demand, self._stale))
+        nodes: Iterable[Node] | None = self._short(demand)
+        if nodes is None:
+            moved = [node for node in self._stale if demand.suits(node)]
+            nodes = chain(moved, self._indexed(demand, self._stale))
+        copies = 0
+        found: dict[Node, None] = {}
+        for node in nodes:
+            copies += 1 if enough == 1 else node.copies(demand.part)
+            if copies >= enough:
+                return copies
+            found[node] = None
+        if demand.shortlist is not None and not self.trials:
+            demand.shortlist = found
+        return copies
 
     def best(self, demand: Demand) -> Node | None:
         self.refresh()

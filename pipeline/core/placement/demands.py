@@ -69,12 +69,7 @@ class Demand(Gauge):
         return node.fits(self.part) and self.filter.accepts(node)
 
     def reading(self, enough: int) -> int:
-        copies = 0
-        for node in self.cluster.with_room(self):
-            copies += 1 if enough == 1 else node.copies(self.part)
-            if copies >= enough:
-                break
-        return copies
+        return self.cluster.copies(self, enough)
 
     def watch(self) -> None:
         self.cluster.watch(self)

@@ -34,6 +34,7 @@ class Scorer:
 
     def __init__(self) -> None:
         self.resources: list[str] = []  # all that nodes list, in order of importance; the cluster sets it
+        self.nodes: dict[str, Node] = {}  # likewise
 
     def ranking(self) -> Ranking:
         return _ByRoom(self)

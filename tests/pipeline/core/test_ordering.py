@@ -152,3 +152,9 @@ def test_a_head_held_by_its_own_cap_does_not_hold_up_a_sibling():
     pool = teams({"reserve_after": 0, "quotas": quota(cpu={"guaranteed": 4, "borrow": 0})}, {})
     pool.send(cpus("running", 3, queue="a"), cpus("head", 4, queue="a"), cpus("sibling", 2, queue="b"))
     assert pool.running() == ["running", "sibling"]
+
+
+def test_among_borrowers_a_queue_with_an_unused_guarantee_goes_first():
+    pool = teams({"quotas": quota(cpu=2)}, {"quotas": quota(cpu=2)})
+    pool.send(cpus("earlier", 8, queue="a"), cpus("later", 8, queue="b"), cpus("owed", 2, queue="b"))
+    assert pool.running() == ["later", "owed"]

@@ -184,3 +184,9 @@ def test_repeats_and_early_finishes_change_nothing():
         "already-finished",
     ]
     assert named(pool.send(cpus("early", 1), at=100), "admitted") == ["early"]
+
+
+def test_waiting_work_follows_a_renamed_queue():
+    pool = Driver(cpus("w", 1, "old"), placement="none", queues={"old": {"state": "hold"}})
+    [admitted] = pool.send(configure(placement="none", queues={"new": {}}, aliases={"old": "new"}))
+    assert admitted.queue == "new"
