@@ -97,7 +97,8 @@ class Backlog:
         return None if self.top is None else (self.top.priority, self.top.located > 0)
 
     def by_urgency(self) -> Iterator[Tier]:
-        return (self.tiers[priority] for priority in reversed(self._priorities))
+        for priority in reversed(self._priorities):
+            yield self.tiers[priority]
 
     def add(self, entry: Entry) -> None:
         priority = entry.request.priority

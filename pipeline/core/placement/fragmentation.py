@@ -6,6 +6,7 @@ Nodes with no device room have nothing to lose, so among them, and in any tie, i
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from heapq import merge
+from operator import itemgetter
 from typing import Final, NamedTuple, TypeAlias
 
 from msgspec.json import decode
@@ -23,7 +24,7 @@ from topics.selectors import Affinity
 _Selector: TypeAlias = tuple[dict[str, str], Affinity]
 _Devices: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 
-_SCARCITY: Final = 100  # thousandths of a device, for taking one that selective requests would just use up
+_SCARCITY: Final = 125  # thousandths of a device, for taking one that selective requests would just use up
 _MAX_SCARCITY: Final = 4000
 _CACHED_LOSSES: Final = 500_000  # in one ranking
 _CACHED_REQUESTS: Final = 1024
@@ -40,7 +41,6 @@ class _State(NamedTuple):
 class LeastFragmentation(Scorer):
     def __init__(self) -> None:
         super().__init__()
-        self.nodes: dict[str, Node] = {}
         self.revision = 0
         self._mix = Mix()
         self._appraisers: dict[str, Appraiser] = {}
@@ -198,11 +198,17 @@ class _ByLoss(Ranking):
     def names(self, part: Part) -> Iterator[str]:
         if not self._others:
             return self._best_fit.names(part)
-        scored = ((loss, state, name) for loss, state, _, group in self._by_loss(part) for name in group.names)
-        if part.devices:
-            return (name for _, _, name in scored)
-        plain = ((0, _State(self._free_of[name], (), 0), name) for name in self._best_fit.names(part))
-        return (name for _, _, name in merge(scored, plain))
+        scored = self._scored(part)
+        return map(itemgetter(-1), scored if part.devices else merge(scored, self._scored_by_fit(part)))
+
+    def _scored(self, part: Part) -> Iterator[Key]:
+        for loss, state, _, group in self._by_loss(part):
+            for name in group.names:
+                yield loss, state, name
+
+    def _scored_by_fit(self, part: Part) -> Iterator[Key]:
+        for name in self._best_fit.names(part):
+            yield 0, _State(self._free_of[name], (), 0), name
 
     def _join(self, key: Key) -> None:
         state = self._scorer.state(key)

@@ -1,10 +1,8 @@
 """What a node's free devices are worth to the requests that are still to come.
 
-Worth is in millionths of a device, and sums three things:
-
-- how much of the free room future requests would fill, given their sizes;
-- the same, as far as the free cpu and memory can feed it at the mix's ratio;
-- a little for each set of untouched devices that a request for several could take.
+Worth is in millionths of a device. Its base is the part of the free room that future requests would fill,
+given their sizes. That counts only as far as the free cpu and memory can feed it, and each set of untouched
+devices that a request for several could take adds a bonus.
 """
 
 from functools import lru_cache
@@ -16,11 +14,9 @@ from topics.quantities import WHOLE
 FINE: Final = 1000
 """Units of worth in one held unit."""
 
-# In thousandths. They were chosen on the openb pod lists, where halving or doubling one costs about 0.1%.
-_GIVE_UP: Final = 15  # a gap that only this share of the fractional requests fit has even odds of staying empty
-_SPREAD: Final = 200  # the cpu and memory needed per device vary by this much around their mean
-_SETS: Final = 15  # the bonus for devices in whole sets, shared among the sizes of set
-_RARE_SETS: Final = 10  # when only this share of the demand is for sets, the bonus is halved
+# In thousandths, and chosen on the openb pod lists.
+_GIVE_UP: Final = 15  # a gap that only this share of the fractional requests fit has even odds of no use
+_SET_BONUS: Final = 100  # for a device in a whole set, if all of the demand were for such sets
 
 
 @lru_cache(maxsize=64)
@@ -47,9 +43,11 @@ class Appraiser:
     def __init__(self, mix: DeviceMix) -> None:
         self._amount, self._cpu, self._memory = mix.amount * FINE, mix.cpu, mix.memory
         self._fill = _expected_fill(tuple(sorted(item for item in mix.sizes.items() if item[0] < WHOLE)))
-        sets = {size // WHOLE: size * weight for size, weight in mix.sizes.items() if size > WHOLE}
-        scale = 1000 * sum(sets.values()) + _RARE_SETS * mix.amount
-        self._sets = [(count, count * WHOLE * FINE * _SETS * asked // scale) for count, asked in sets.items()]
+        self._sets = [
+            (size // WHOLE, size * FINE * _SET_BONUS * size * weight // (1000 * max(1, mix.amount)))
+            for size, weight in mix.sizes.items()
+            if size > WHOLE
+        ]
 
     def worth(self, devices: tuple[int, ...], cpu: int, memory: int) -> int:
         return self._worth(sum([self._fill[free] for free in devices]), devices.count(WHOLE), cpu, memory)
@@ -74,13 +72,14 @@ class Appraiser:
         return best
 
     def _worth(self, fillable: int, untouched: int, cpu: int, memory: int) -> int:
-        fed = 2 * fillable
+        fed = 2 * fillable  # more than enough
         if self._cpu:
             fed = min(fed, cpu * self._amount // self._cpu)
         if self._memory:
             fed = min(fed, memory * self._amount // self._memory)
-        spread = fed * _SPREAD // 1000
-        worth = (min(fillable, fed - spread) + min(fillable, fed) + min(fillable, fed + spread)) // 3
+        # Tasks vary around the mean ratio, so a shortage bites gradually, and the frugal outlast it.
+        typical = min(fillable, fed * 7 // 10) + min(fillable, fed) + min(fillable, fed * 13 // 10)
+        worth = (typical + 3 * min(fillable, fed * 5 // 2)) // 6
         for count, bonus in self._sets:
             worth += untouched // count * bonus
         return worth

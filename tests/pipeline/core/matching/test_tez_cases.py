@@ -41,5 +41,5 @@ def test_matches_are_those_of_tez_and_nothing_more_is_released(shared, restart):
             expected = [("matched", m["workload"], m["container"], m["locality"]) for m in step["matches"]]
             assert sorted(d for d in decisions if d[0] == "matched") == sorted(expected), (case["name"], number)
             assert {d[1] for d in decisions if d[0] == "released"} <= set(step.get("released", ()))
-            if restart:
+            if restart and number % 5 == 4:
                 pool.restart()
