@@ -77,7 +77,6 @@ class WideTraffic(Traffic):
         )
 
     def submission(self, now):
-        rng = self.rng
         event = super().submission(now) | self.some(0.5, duration=[0, 1, 4, 20])
         event |= self.some(
             0.06,
