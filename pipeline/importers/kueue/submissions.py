@@ -46,12 +46,12 @@ class Submissions:
             with suppress(InputError):  # reported when it is submitted
                 metadata = shape(found.document, Object).metadata
                 known[_key(found.kind, metadata)] = found, metadata
-        for key, (found, metadata) in known.items():
+        for key, (found, metadata) in sorted(known.items(), key=lambda item: item[0][1] != "Workload"):
             for owner in metadata.owner_references:
                 owner_key = (metadata.namespace, owner.kind, owner.name)
                 if found.kind == "Workload":  # its job owns it, but it says more than its job does
                     self._part_of[owner_key] = key
-                elif owner_key in known and owner.kind not in _NOT_JOBS:
+                elif owner_key in self._part_of or (owner_key in known and owner.kind not in _NOT_JOBS):
                     self._part_of.setdefault(key, owner_key)
         for key, (found, _) in known.items():
             if found.kind == "Pod":

@@ -167,7 +167,8 @@ def test_kueue_labels_and_annotations(imported):
     assert result.report.warnings[-1] == "the configuration lacks the queues batch; add their files"
 
 
-def test_an_admitted_workload_stands_for_its_job_and_pods(imported):
+@pytest.mark.parametrize("left_out", [None, "Job"])
+def test_an_admitted_workload_stands_for_its_job_and_pods(imported, left_out):
     spec = {"queueName": "batch", "priority": 3, "podSets": [{"count": 4, "minCount": 2, "template": TEMPLATE}]}
     admission = {"podSetAssignments": [{"name": "main", "count": 2, "flavors": {"cpu": "spot"}}]}
     objects = [
@@ -178,8 +179,9 @@ def test_an_admitted_workload_stands_for_its_job_and_pods(imported):
         ),
         *(pod(f"p{n}", {"phase": "Running"}, owner=("Job", "j"), nodeName=f"n{n}") for n in (1, 2)),
     ]
+    objects = [each for each in reversed(objects) if each["kind"] != left_out]
     (job,) = imported("kueue", listed(*objects)).jobs.values()
-    tasks = [{"task": "main/0", "node": "n1"}, {"task": "main/1", "node": "n2"}]
+    tasks = [{"task": "main/0", "node": "n2"}, {"task": "main/1", "node": "n1"}]
     assert job["running"] == {"since": NOON, "tasks": tasks}
     assert (job["pod_sets"][0]["count"], job["pod_sets"][0]["node_selector"]) == (2, {"capacity": "spot"})
 
