@@ -21,6 +21,7 @@ from agents.settings import Settings
 from agents.telemetry import Bus, Telemetry
 from agents.topic_ids import TopicIds
 from agents.topology import Topic, prepare_topics
+from agents.workarounds.clients import report_unless_kafka
 from agents.workarounds.faust_app import BatchApp
 from agents.worker import Worker
 from pipeline.mapping import EventMapping
@@ -45,9 +46,11 @@ def run_worker(settings: Settings, seed: Config | None, mapping: EventMapping | 
 
 
 async def _until_signalled(settings: Settings, seed: Config | None, mapping: EventMapping | None) -> None:
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(report_unless_kafka)
     serving = asyncio.create_task(_serve(settings, seed, mapping))
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, lambda: serving.cancelling() or serving.cancel())
+        loop.add_signal_handler(number, lambda: serving.cancelling() or serving.cancel())
     with suppress(asyncio.CancelledError):
         await serving
 

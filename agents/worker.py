@@ -12,6 +12,7 @@ from agents.ingest.lane import IngestLane
 from agents.lane import Lane
 from agents.records import partition_of
 from agents.scheduling.lane import SchedulerLane
+from agents.scheduling.pool import Pool
 from agents.services import Services
 from agents.workarounds.faust_app import BatchApp, Fetched, RawSchema
 from pipeline.core.scheduler import Scheduler
@@ -50,10 +51,12 @@ class Worker:
         """Why it is not ready. Empty once it decides for every partition that it has."""
         if self._is_stopping or not self._has_joined:
             return ["stopping" if self._is_stopping else "joining the consumer group"]
-        found = [
-            f"{tp.topic} partition {tp.partition}: {x.problem}" for tp, x in self._lanes.items() if x.problem
+        found = [self.services.topic_ids.problem]
+        found += [
+            x.problem and f"{tp.topic} partition {tp.partition}: {x.problem}" for tp, x in self._lanes.items()
         ]
-        return [*filter(None, [self.services.topic_ids.problem]), *found]
+        found += [pool.failure and f"pool {pool.name} cannot decide: {pool.failure}" for pool in self._loaded()]
+        return [problem for problem in found if problem]
 
     def owners(self) -> dict[int, str]:
         """The HOST:PORT of each journal partition's worker, as of the last rebalance."""
@@ -72,9 +75,7 @@ class Worker:
 
     def pools(self) -> list[str]:
         """Those that are loaded here."""
-        lanes = (lane for lane in self._lanes.values() if isinstance(lane, SchedulerLane))
-        loaded = (pool for lane in lanes if lane.partition for pool in list(lane.partition.pools.values()))
-        return sorted(pool.name for pool in loaded if pool.scheduler)
+        return sorted(pool.name for pool in self._loaded() if pool.scheduler)
 
     @asynccontextmanager
     async def read(self, pool: str) -> AsyncIterator[Scheduler]:
@@ -131,6 +132,10 @@ class Worker:
 
     async def _stop_lanes(self, partitions: Iterable[TP]) -> None:
         await asyncio.gather(*[self._lanes.pop(tp).stop() for tp in partitions])
+
+    def _loaded(self) -> list[Pool]:
+        lanes = (lane for lane in self._lanes.values() if isinstance(lane, SchedulerLane))
+        return [pool for lane in lanes if lane.partition for pool in list(lane.partition.pools.values())]
 
     def _journal_partition(self, pool: str) -> TP:
         journal = self.services.names.journal

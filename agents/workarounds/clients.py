@@ -7,7 +7,7 @@ from typing import Any, Final
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import ProducerClosed, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import KafkaError, ProducerClosed, UnknownTopicOrPartitionError, for_code
 from aiokafka.producer import sender
 from aiokafka.protocol import types
 from aiokafka.protocol.api import Request, RequestStruct, Response
@@ -42,6 +42,12 @@ async def abandon(producer: AIOKafkaProducer) -> None:
         await asyncio.gather(sending, return_exceptions=True)
         producer._message_accumulator.fail_all(ProducerClosed())
         await producer.stop()
+
+
+def report_unless_kafka(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A loop's exception handler. aiokafka copies a producer's error into futures that nobody can await."""
+    if not isinstance(context.get("exception"), KafkaError):
+        loop.default_exception_handler(context)
 
 
 _TEXT: Final = types.CompactString("utf-8")

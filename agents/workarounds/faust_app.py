@@ -24,9 +24,9 @@ from agents.settings import Settings
 from agents.workarounds import clients  # noqa: F401  (its patches must be in place before any fetch)
 
 log = logging.getLogger("agents.consumer")
-# Faust's services narrate their every step under their class's module, and aiokafka warns of each rebalance.
-for _narrator in (__name__, "aiokafka.consumer.group_coordinator"):
-    logging.getLogger(_narrator).setLevel(logging.ERROR)
+# Faust's services narrate their every step under their class's module, and aiokafka calls a retry an error.
+logging.getLogger(__name__).setLevel(logging.ERROR)
+logging.getLogger("aiokafka.consumer.group_coordinator").setLevel(logging.CRITICAL)
 
 Result = TypeVar("Result")
 

@@ -115,6 +115,7 @@ def test_bad_events_become_dead_letters_and_stop_nothing(deployment):
         (f"{deployment.prefix}workload-submitted", 0)
     }
     assert "requests.cpu" in letters[1]["cause"] and "ZeroDivisionError" in letters[4]["cause"]
+    assert "pool broken cannot decide" in str(worker.get("/readyz"))
     assert "ignored an event" in worker.log.read_text()
     decisions = deployment.decisions()
     assert {decision["workload"] for decision in decisions} == {"before", "after", "last"}

@@ -5,9 +5,9 @@ import os
 import signal
 import subprocess
 import time
-import urllib.error
-import urllib.request
 from collections import defaultdict
+from contextlib import closing
+from http.client import HTTPConnection
 
 from confluent_kafka import Producer
 
@@ -20,7 +20,7 @@ def eventually(check, timeout=60, what=None):
     deadline = time.monotonic() + timeout
     while not (result := check()):
         assert time.monotonic() < deadline, f"timed out waiting for {what() if what else check}"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return result
 
 
@@ -51,16 +51,14 @@ class WorkerProcess:
 
     def get(self, path, headers=None):
         """The status and the body, parsed if it is JSON. The status is None while nothing listens."""
-        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", headers=headers or {})
-        try:
-            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=20)
-        except urllib.error.HTTPError as refusal:
-            response = refusal
-        except OSError:
-            return None, None
-        with response:
-            body = response.read().decode()
-            return response.status, json.loads(body) if "json" in response.headers["Content-Type"] else body
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=20)) as connection:
+            try:
+                connection.request("GET", path, headers=headers or {})
+                response = connection.getresponse()
+                body = response.read().decode()
+            except OSError:
+                return None, None
+        return response.status, json.loads(body) if "json" in response.headers["Content-Type"] else body
 
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()[-3000:]

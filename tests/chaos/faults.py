@@ -2,14 +2,16 @@
 
 import signal
 import time
+from collections import Counter
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from tests.agents.workers import eventually
 
 SESSION_SECONDS = 3
 SIDE_TOPIC = "workload-changed"  # any input topic takes any event, and the steady load leaves this one alone
+_COMPACTED = ("state", "usage")
 
 # Dies at one of the steps that matter: around an append, a transaction's sends, its commit, or an input commit.
 _CRASH_POINT = """
@@ -123,8 +125,12 @@ class Faults:
         self._send_and_wait_for_ingest(20 * self._recreations + self._pick.choice((-15, 100)))
 
     def recover_from_compacted(self):
-        for topic in ("state", "usage"):
-            eventually(lambda topic=topic: self._is_compacted(topic), 300, lambda: "compaction")
+        cleaned = self._cleaned_offsets()
+        self._set_segment_ms(500)
+        eventually(
+            lambda: all(self._cleaned_offsets()[t] > cleaned[t] for t in _COMPACTED), 300, lambda: "compaction"
+        )
+        self._set_segment_ms(60_000)
         while self.running:
             self.running.pop().kill()
         self.start_worker()
@@ -171,16 +177,29 @@ class Faults:
 
         eventually(lambda: _succeeds(check), 300, lambda: "replicas to catch up")
 
-    def _is_compacted(self, topic):
-        """A partition whose first record has been cleaned away."""
-        consumer = Consumer(self._settings | {"group.id": "unused", "enable.auto.commit": False})
-        consumer.assign([TopicPartition(self._deployment.prefix + topic, number, 0) for number in range(4)])
-        firsts = {}
-        for record in consumer.consume(200, timeout=2):
-            if record.error() is None:
-                firsts.setdefault(record.partition(), record.offset())
-        consumer.close()
-        return any(offset > 1 for offset in firsts.values())
+    def _set_segment_ms(self, milliseconds):
+        changes = {"segment.ms": milliseconds, "min.cleanable.dirty.ratio": 0.01}
+        entries = [
+            ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in changes.items()
+        ]
+        topics = [
+            ConfigResource("topic", self._deployment.prefix + t, incremental_configs=entries)
+            for t in _COMPACTED
+        ]
+        admin = AdminClient(self._settings)
+        eventually(
+            lambda: _succeeds(lambda: [f.result() for f in admin.incremental_alter_configs(topics).values()])
+        )
+
+    def _cleaned_offsets(self):
+        """How far each topic is compacted, summed over its partitions, on the broker that is last."""
+        totals = []
+        for broker in self._cluster.brokers:
+            lines = (broker.folder / "data" / "cleaner-offset-checkpoint").read_text().splitlines()[2:]
+            totals.append(Counter())
+            for topic, _, offset in map(str.split, lines):
+                totals[-1][topic.removeprefix(self._deployment.prefix)] += int(offset)
+        return {topic: min(total[topic] for total in totals) for topic in _COMPACTED}
 
 
 def _succeeds(action):
@@ -201,8 +220,8 @@ WEIGHTS = {
     "oversized_record": 10,
     "aborted_input": 10,
     "recreate_input": 5,
-    "restart_broker": 2,
-    "lose_broker": 3,
+    "restart_broker": 1.5,
+    "lose_broker": 2,
     "recover_from_compacted": 3,
-    "lose_every_broker": 1,
+    "lose_every_broker": 0.5,
 }

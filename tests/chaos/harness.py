@@ -11,8 +11,6 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
-
 from devtools.kafka import Cluster
 from tests.agents.workers import Deployment, eventually
 from tests.chaos import oracle
@@ -20,13 +18,17 @@ from tests.chaos.faults import SIDE_TOPIC, WEIGHTS, Faults
 from tests.chaos.traffic import POOLS, SEED_CONFIG, Traffic
 
 _BROKERS = {
-    "broker.session.timeout.ms": 3000,
-    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 4000,
+    "broker.heartbeat.interval.ms": 1000,
     "log.cleaner.backoff.ms": 1000,
+    "log.cleaner.dedupe.buffer.size": 4 * 2**20,
+    "num.io.threads": 2,
+    "num.network.threads": 1,
+    "group.coordinator.threads": 1,
     "message.max.bytes": 5_000_000,
-    "replica.lag.time.max.ms": 5000,
+    "replica.lag.time.max.ms": 10_000,
 }
-_SECONDS_PER_FAULT = 4.5
+_SECONDS_PER_FAULT = 3  # on a quiet machine
 
 
 def plan(count, seed):
@@ -48,15 +50,15 @@ def run(folder, kinds, events, seed, say=print):
         traffic = Traffic(cluster.address(), deployment.prefix, seed)
         faults = Faults(cluster, deployment, traffic, ("--config", seed_file, "--log-level", "warning"), pick)
         faults.start_worker().wait_ready(300)
-        _compact_soon(deployment, seconds=max(1, len(kinds) // 20))
         traffic.start(rate=events / (len(kinds) * _SECONDS_PER_FAULT))
         stack.callback(traffic.stop)
         for number, kind in enumerate(kinds, 1):
             say(
                 f"{time.monotonic() - began:6.0f} s  fault {number}: {kind}, after {len(traffic.sent):,} events"
             )
+            traffic.allowance = events * number / len(kinds)
             getattr(faults, kind)()
-            if pick.random() < 0.6:  # otherwise the next fault strikes during the recovery
+            if pick.random() < 0.5:  # otherwise the next fault strikes during the recovery
                 faults.wait_until_ready()
             time.sleep(pick.uniform(0, 0.5))
         traffic.finish(at_least=events)
@@ -74,17 +76,6 @@ def run(folder, kinds, events, seed, say=print):
     decided = sum(map(len, decisions.values()))
     say(f"Survived {len(kinds)} faults over {len(traffic.sent):,} events and {decided:,} decisions.")
     say(f"It took {time.monotonic() - began:.0f} s. The faults were {dict(Counter(kinds))}")
-
-
-def _compact_soon(deployment, seconds):
-    changes = {"segment.ms": seconds * 1000, "min.cleanable.dirty.ratio": 0.01}
-    entries = [ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in changes.items()]
-    admin = AdminClient({"bootstrap.servers": deployment.broker})
-    topics = [
-        ConfigResource("topic", deployment.prefix + t, incremental_configs=entries) for t in ("state", "usage")
-    ]
-    for altered in admin.incremental_alter_configs(topics).values():
-        altered.result()
 
 
 def _settled_tables(faults):

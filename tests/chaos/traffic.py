@@ -3,7 +3,6 @@
 import json
 import random
 import threading
-import time
 from collections import Counter, deque
 
 from confluent_kafka import KafkaException, Producer
@@ -44,6 +43,7 @@ class Traffic:
         """The user and cpu of each workload."""
         self.bad = set()
         """The topic, partition and offset of each record that must become one dead letter."""
+        self.allowance = 0
         self._broker, self._prefix = broker, prefix
         self._random = random.Random(seed)
         self._live = {pool: deque() for pool in POOLS}
@@ -55,7 +55,12 @@ class Traffic:
 
     def producer(self, **options):
         settings = {"bootstrap.servers": self._broker, "enable.idempotence": True, "log_level": 0}
-        limits = {"message.timeout.ms": 0, "message.max.bytes": 10**7, "reconnect.backoff.max.ms": 500}
+        limits = {
+            "message.timeout.ms": 0,
+            "message.max.bytes": 10**7,
+            "reconnect.backoff.max.ms": 500,
+            "linger.ms": 20,
+        }
         return Producer(settings | limits | options)
 
     def start(self, rate):
@@ -127,15 +132,14 @@ class Traffic:
             raise KafkaException(self._failures[0])
 
     def _run(self, rate):
-        began, count = time.monotonic(), 0
-        while not self._done.wait(0.02):
-            count += self._send_some(int((time.monotonic() - began) * rate) - count)
+        """A burst ten times a second. Past `allowance` it only trickles, so a slow machine is not buried."""
+        while not self._done.wait(0.1):
+            self._send_some(rate / 10 if len(self.sent) < self.allowance else 1)
 
     def _send_some(self, wanted):
-        count = 0
+        count, producer = 0, self._random.choice(self._producers)
         while count < wanted:
             pool = self._random.choice(list(POOLS))
-            producer = self._random.choice(self._producers)
             submissions = [self.submission(pool) for _ in range(self._random.choice((1, 1, 1, 8)))]
             self.send(producer, "workload-submitted", submissions)
             count += len(submissions)
@@ -143,9 +147,7 @@ class Traffic:
                 finish = {"type": "workload-finished", "pool": pool, "workload": self._live[pool].popleft()}
                 self.send(producer, "workload-finished", [finish])
                 count += 1
-        for producer in self._producers:
-            producer.poll(0)
-        return count
+        producer.poll(0)
 
     def _produce(self, producer, topic, value, key):
         while len(producer) > 50_000:

@@ -8,6 +8,7 @@ from aiokafka import errors
 from aiokafka.admin import NewTopic
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.producer.sender import AddPartitionsToTxnHandler
+from aiokafka.producer.transaction_manager import TransactionManager
 
 from agents import kafka
 from agents.settings import Connection
@@ -27,6 +28,18 @@ def test_a_transaction_that_follows_closely_is_soon_tried_again():
     response = SimpleNamespace(errors=[("topic", [(0, errors.ConcurrentTransactions.errno)])])
     assert clients.STOCK_TRANSACTION_BACKOFF >= 0.02
     assert AddPartitionsToTxnHandler(sender, []).handle_response(response) <= 0.002
+
+
+async def test_a_fenced_producer_leaves_no_stray_errors_in_the_log(caplog):
+    for handler, logged in ((None, 1), (clients.report_unless_kafka, 0)):
+        caplog.clear()
+        asyncio.get_running_loop().set_exception_handler(handler)
+        manager = TransactionManager("id", 1000)
+        manager.set_pid_and_epoch(1, 1)
+        manager.begin_transaction()
+        manager.fatal_error(errors.ProducerFenced())
+        del manager
+        assert caplog.text.count("never retrieved") == logged
 
 
 @pytest.mark.kafka
