@@ -9,9 +9,14 @@ if TYPE_CHECKING:
     from agents.client import Client as Client
     from allotter.offline import Replay as Replay
     from allotter.offline import Scheduler as Scheduler
+    from allotter.offline import dry_run as dry_run
+    from allotter.offline import explain as explain
     from allotter.offline import load_config as load_config
     from allotter.offline import replay as replay
     from pipeline.core.scheduler import Outcome as Outcome
+    from pipeline.explain.answers import DryRun as DryRun
+    from pipeline.explain.answers import Explanation as Explanation
+    from pipeline.explain.answers import Fix as Fix
     from pipeline.importers.options import ImportOptions as ImportOptions
     from pipeline.importers.report import ImportReport as ImportReport
     from pipeline.importers.run import import_trace as import_trace
@@ -70,7 +75,8 @@ _NAMES = {
     "WorkloadFinished WorkloadStarted WorkloadSubmitted",
     "topics.selectors": "Requirement Taint Toleration",
     "topics.views": "ActiveTask RunningTasks Usage WorkloadStatus",
-    "allotter.offline": "Replay Scheduler load_config replay",
+    "allotter.offline": "Replay Scheduler dry_run explain load_config replay",
+    "pipeline.explain.answers": "DryRun Explanation Fix",
     "pipeline.core.scheduler": "Outcome",
     "pipeline.replay.summary": "Summary",
     "topics.config": "Config Flavor FlavorQuota Preemption Queue Quota",

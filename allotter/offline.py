@@ -12,8 +12,12 @@ from pipeline import formats
 from pipeline.core import scheduler, status
 from pipeline.core.quota.validation import validate
 from pipeline.core.scheduler import Outcome
+from pipeline.explain import questions
+from pipeline.explain.answers import DryRun, Explanation
+from pipeline.explain.logs import LogQuestion
+from pipeline.explain.moment import Moment
 from pipeline.replay import engine
-from pipeline.replay.cycles import Entry, cycles_by_time, never_backwards
+from pipeline.replay.cycles import Cycle, Entry, cycles_by_time, never_backwards
 from pipeline.replay.log import Log
 from pipeline.replay.pools import Step
 from pipeline.replay.problems import Problems
@@ -24,7 +28,7 @@ from topics.codec import convert_event
 from topics.config import Config
 from topics.decisions import Decision
 from topics.errors import InputError
-from topics.events import DEFAULT_POOL, ConfigChanged, Event
+from topics.events import DEFAULT_POOL, ConfigChanged, Event, WorkloadSubmitted
 from topics.times import Timestamp, parse_time
 from topics.views import Usage, WorkloadStatus
 
@@ -73,13 +77,33 @@ def replay(
     """Replay a file, or events in time order. A bad line raises InputError unless `on_bad_line` takes it."""
     problems = _PythonProblems(on_bad_line)
     config = None if config is None else _checked_config(config)
-    if isinstance(log, str | os.PathLike):
-        file = Log([Path(log)], problems)
-        cycles, is_exported = file.cycles(), file.exported
-    else:
-        cycles, is_exported = cycles_by_time(never_backwards(_entries(log, problems), problems)), False
+    cycles, is_exported = _cycles(log, problems)
     run = engine.Replay(problems, config, exported=is_exported)
     return Replay(Results(run, PoolTally), run.run(cycles))
+
+
+def explain(
+    workload: str,
+    log: FileName | Iterable[EventLike],
+    config: Config | None = None,
+    *,
+    at: Timestamp | None = None,
+    pool: str | None = None,
+) -> Explanation:
+    """Why a workload waits and what would start it, at a time that is by default the log's last event's."""
+    return _question(log, config, at, pool).explain(workload)
+
+
+def dry_run(
+    submission: EventLike,
+    log: FileName | Iterable[EventLike],
+    config: Config | None = None,
+    *,
+    at: Timestamp | None = None,
+    pool: str | None = None,
+) -> DryRun:
+    """Whether a new workload would start at that time, where, and evicting whom."""
+    return _question(log, config, at, pool).dry_run(_checked_submission(submission))
 
 
 class Scheduler:
@@ -110,6 +134,14 @@ class Scheduler:
         """Of each queue, user and node."""
         return list(status.usage(self._core))
 
+    def explain(self, name: str) -> Explanation:
+        """As of the latest cycle. A fix's events start the workload in a further cycle at that time."""
+        return questions.explain(Moment.of(self._core), name)
+
+    def dry_run(self, submission: EventLike) -> DryRun:
+        """What a further cycle would do with this submission. Nothing changes."""
+        return questions.dry_run(Moment.of(self._core), _checked_submission(submission))
+
 
 class _PythonProblems(Problems):
     def __init__(self, on_bad_line: Callable[[str], object] | None) -> None:
@@ -124,6 +156,24 @@ class _PythonProblems(Problems):
 
 def _refuse(message: str) -> None:
     raise InputError(message)
+
+
+def _cycles(log: FileName | Iterable[EventLike], problems: Problems) -> tuple[Iterator[Cycle], bool]:
+    """And whether they are of an export."""
+    if isinstance(log, str | os.PathLike):
+        file = Log([Path(log)], problems)
+        return file.cycles(), file.exported
+    return cycles_by_time(never_backwards(_entries(log, problems), problems)), False
+
+
+def _question(
+    log: FileName | Iterable[EventLike], config: Config | None, at: Timestamp | None, pool: str | None
+) -> LogQuestion:
+    problems = _PythonProblems(None)
+    config = None if config is None else _checked_config(config)
+    cycles, is_exported = _cycles(log, problems)
+    time = None if at is None else parse_time(at)
+    return LogQuestion(cycles, problems, config, exported=is_exported, at=time, pool=pool)
 
 
 def _entries(events: Iterable[EventLike], problems: Problems) -> Iterator[Entry]:
@@ -141,7 +191,18 @@ def _entries(events: Iterable[EventLike], problems: Problems) -> Iterator[Entry]
 def _checked(event: EventLike) -> Event:
     """A struct's constructor checks neither types nor bounds, so it is built again as if it had been read."""
     try:
-        return convert_event(msgspec.to_builtins(dict(event) if isinstance(event, Mapping) else event))
+        return convert_event(_fields(event))
+    except RecursionError as error:
+        raise InputError(str(error)) from None
+
+
+def _checked_submission(submission: EventLike) -> WorkloadSubmitted:
+    return questions.as_submission(_fields(submission))
+
+
+def _fields(event: EventLike) -> object:
+    try:
+        return msgspec.to_builtins(dict(event) if isinstance(event, Mapping) else event)
     except (TypeError, RecursionError) as error:
         raise InputError(str(error)) from None
 

@@ -11,11 +11,13 @@ from allotter.cli.audit import audit
 from allotter.cli.check import check
 from allotter.cli.demo import demo
 from allotter.cli.diff import diff
+from allotter.cli.explain import dry_run, explain
 from allotter.cli.export import export
 from allotter.cli.imports import import_
 from allotter.cli.publish import publish
 from allotter.cli.replay import replay
 from allotter.cli.schema import schema
+from allotter.cli.status import status
 from allotter.cli.terminal import say
 from allotter.cli.worker import worker
 from topics.errors import InputError
@@ -33,11 +35,14 @@ def build_app() -> typer.Typer:
     # One line for each command, in the order of --help.
     app.command()(demo)
     app.command()(replay)
+    app.command()(explain)
+    app.command()(dry_run)
     app.command()(diff)
     app.command()(audit)
     app.command("import")(import_)
     app.command()(check)
     app.command()(worker)
+    app.command()(status)
     app.command()(publish)
     app.command()(export)
     app.command()(schema)

@@ -1,5 +1,6 @@
 """`allotter diff`."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Final
@@ -53,6 +54,7 @@ def diff(
     from pipeline.files import atomic_output
     from pipeline.replay.cycles import cycles_by_time
     from pipeline.replay.results import Results
+    from pipeline.replay.tally import PoolTally
     from pipeline.report.history import History
 
     policies = config, against
@@ -61,7 +63,9 @@ def diff(
     check_outputs([report, "-"], [*logs, *policies, mapping])
     labels = ["the recorded starts" if policy == _RECORDED else policy_name(policy) for policy in policies]
     log = open_log(logs, mapping, sort)
-    sides = [Results(replay, History) for replay in _replays(policies, log.problems)]
+    replays = _replays(policies, log.problems)
+    detailed = [Results(replay, History) for replay in replays]
+    sides: Sequence[Results[PoolTally]] = detailed if report else [Results(each, PoolTally) for each in replays]
     with atomic_output(report) if report else nullcontext() as report_file:
         with tracked(log, cycles_by_time(traffic(log)) if log.exported else log.cycles()) as cycles:
             result = Comparison(*sides).run(cycles)
@@ -73,7 +77,7 @@ def diff(
 
             runs = [
                 Run(label, side, policy != _RECORDED)
-                for label, side, policy in zip(labels, sides, policies, strict=True)
+                for label, side, policy in zip(labels, detailed, policies, strict=True)
             ]
             report_file.write(Page(title_of(log), runs, result).render())
     if as_json:

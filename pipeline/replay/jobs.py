@@ -47,6 +47,8 @@ class Job:
     reasons: Sequence[Reason] = ()
     """Why it waits, while it does."""
     waiting_since: int = 0
+    standing: tuple[int, str] | None = None
+    """A moment during a long wait, and who was ahead of it or in its way then."""
     _requests: Resources | None = None
     spells: dict[str, Spell] = field(default_factory=dict)
 

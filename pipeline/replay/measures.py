@@ -59,6 +59,10 @@ class Largest(Generic[_Item]):
         push = heappush if len(self._heap) < self._count else heappushpop
         push(self._heap, (size, -self._offered, item))
 
+    def threshold(self) -> float:
+        """What an item has to pass to be kept."""
+        return self._heap[0][0] if len(self._heap) == self._count else 0
+
     def items(self) -> list[_Item]:
         return [item for _, _, item in sorted(self._heap, reverse=True)]
 

@@ -2,10 +2,11 @@
 
 from array import array
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 from typing import Final, Literal, TypeAlias
 
-from pipeline.replay.jobs import Job
+from pipeline.explain.prose import in_short
+from pipeline.replay.jobs import Job, is_lasting
 from pipeline.replay.measures import Largest, Meter
 from pipeline.replay.pools import PoolReplay, Step
 from pipeline.replay.tally import PoolTally, Settled
@@ -30,9 +31,11 @@ class History(PoolTally):
         self._readings: dict[tuple[Meter, Level], array[float]] = {}
 
     def observe(self, step: Step) -> None:
-        if step.time > self.start + self._count * self.interval:
+        if is_new_interval := step.time > self.start + self._count * self.interval:
             self._read_meters_before(step.time)
         super().observe(step)
+        if is_new_interval:
+            self._note_long_waits(step.time)
         self.fragmentation.observe(step)
 
     def times(self) -> list[int]:
@@ -73,6 +76,15 @@ class History(PoolTally):
         queues = (queue.meters for queue in self.queues.values())
         for meters in (self.meters, self.waiting, self.fragmentation.meters, *queues):
             yield from meters.values()
+
+    def _note_long_waits(self, now: int) -> None:
+        """Asking walks the whole pool, so it is done once, and only for the oldest that may be listed."""
+        latest = now - self.longest.threshold()
+        old_enough = takewhile(lambda job: job.submitted < latest, self.jobs.values())
+        waiting = (job for job in old_enough if job.reasons and not all(map(is_lasting, job.reasons)))
+        for job in islice(waiting, _LONGEST):
+            if job.standing is None:
+                job.standing = now, in_short(self.pool.scheduler, job.name)
 
     def _settle(self, job: Job) -> None:
         super()._settle(job)

@@ -60,6 +60,10 @@ function leaveHeadroom(axis) {
   axis.max *= 1.08;
 }
 
+function dropTopTick(axis) {
+  axis.ticks = axis.ticks.filter((tick) => tick.value < axis.max);
+}
+
 function timeline({ series, span, unit }) {
   const title = ([item]) => `${new Date(item.parsed.x).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const label = (item) => `${item.dataset.label}: ${number.format(item.parsed.y)} ${unit}`;
@@ -73,9 +77,10 @@ function timeline({ series, span, unit }) {
       scales: {
         x: timeAxis(span),
         y: {
-          stacked: true, beginAtZero: true, bounds: "data", afterDataLimits: leaveHeadroom, grid: GRID, border: { display: false },
+          stacked: true, beginAtZero: true, bounds: "data", afterDataLimits: leaveHeadroom,
+          afterBuildTicks: dropTopTick, grid: GRID, border: { display: false },
           title: { display: unit === "GiB", text: unit },
-          ticks: { maxTicksLimit: 6, includeBounds: false, callback: (value) => compact.format(value) },
+          ticks: { maxTicksLimit: 6, callback: (value) => compact.format(value) },
         },
       },
     },
@@ -123,7 +128,7 @@ async function drawAll() {
 }
 
 for (const section of document.querySelectorAll(".usage")) {
-  const buttons = section.querySelectorAll("button"), panels = section.querySelectorAll(".panel");
+  const buttons = section.querySelectorAll("nav button"), panels = section.querySelectorAll(".panel");
   buttons.forEach((pressed) => pressed.addEventListener("click", () => {
     buttons.forEach((button, index) => {
       button.setAttribute("aria-pressed", button === pressed);
@@ -132,4 +137,20 @@ for (const section of document.querySelectorAll(".usage")) {
     drawAll();
   }));
 }
+
+// A legend belongs to its own chart, or to the grid of small charts that follows it.
+for (const button of document.querySelectorAll(".legend button")) {
+  button.addEventListener("click", () => {
+    const isShown = button.getAttribute("aria-pressed") === "false";
+    button.setAttribute("aria-pressed", isShown);
+    const charts = button.closest("figure") ?? button.closest(".legend").nextElementSibling;
+    for (const canvas of charts.querySelectorAll("canvas")) {
+      draw(canvas);
+      const chart = Chart.getChart(canvas);
+      for (const series of chart.data.datasets) if (series.label === button.textContent) series.hidden = !isShown;
+      chart.update();
+    }
+  });
+}
+
 drawAll();

@@ -16,8 +16,7 @@ def duration(seconds: float) -> str:
 
 
 def amount(resource: str, number: Number) -> str:
-    is_exact = is_bytes(resource) or number == int(number)
-    return format_number(resource, number) if is_exact else _short(number)
+    return format_number(resource, number) if is_bytes(resource) else _short(number)
 
 
 def amounts(numbers: dict[str, Number]) -> str:
@@ -25,7 +24,7 @@ def amounts(numbers: dict[str, Number]) -> str:
 
 
 def percent(ratio: float | None) -> str:
-    return NOTHING if ratio is None else f"{ratio:.0%}"
+    return NOTHING if ratio is None else f"{ratio:.{1 if 0.0005 <= ratio < 0.01 else 0}%}"
 
 
 def counted(count: int, noun: str) -> str:

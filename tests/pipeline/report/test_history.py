@@ -60,3 +60,4 @@ def test_the_longest_waits_keep_their_reasons(history):
     longest = result.longest.items()
     assert [(job.name, job.waited) for job in longest[:2]] == [("w39", 390_000), ("w38", 380_000)]
     assert list(longest[0].spells) == ["insufficient-quota"] and len(longest) < 39
+    assert all("in queue default" in job.standing[1] for job in longest)

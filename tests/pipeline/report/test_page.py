@@ -71,6 +71,9 @@ def test_another_resource_can_be_chosen_and_read_off(cli, show, tmp_path):  # no
     page.wait_for_function("canvas => Chart.getChart(canvas).tooltip.body", arg=chart.element_handle())
     assert chart.evaluate("canvas => Chart.getChart(canvas).tooltip.body[0].lines") == ["in use: 12 cpu"]
 
+    page.get_by_role("button", name="capacity").click()
+    assert chart.evaluate("canvas => Chart.getChart(canvas).scales.y.max") < 64
+
 
 def test_users_words_stay_text(cli, show, tmp_path):  # noqa: F811
     words = '</script><b id="x">\'{{ 7*7 }}<!--'
