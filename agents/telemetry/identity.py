@@ -4,22 +4,23 @@ Both are functions of the decision alone, so any worker gives the same answer af
 """
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, NamedTuple, TypeAlias, TypeGuard
 from zlib import crc32
 
 from agents.telemetry.settings import Sampling
+from topics.codec import encode
 from topics.decisions import Assignment, Decision, Drained, Matched, Rejected, Released, Revoked
 from topics.times import parse_time, to_millis
 
 AboutWorkload: TypeAlias = Assignment | Matched | Revoked
 
 _TRACEPARENT: Final = re.compile(
-    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:-.*)?"
+    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:-[!-~]*)?"
 )
-_SCATTER: Final = 0x9E3779B1  # a checksum alone leaves patterns among ids that count up
+_ABOUT_OTHERS: Final = (Released, Drained)
+_RANGE: Final = 999_983  # a prime, because a checksum's bits alone have patterns among ids that count up
 
 
 class Context(NamedTuple):
@@ -34,7 +35,7 @@ class Context(NamedTuple):
 @lru_cache(maxsize=4096)
 def parse_traceparent(text: str | None) -> Context | None:
     """A malformed one counts as absent, as W3C Trace Context requires."""
-    match = _TRACEPARENT.fullmatch((text or "").strip())
+    match = _TRACEPARENT.fullmatch(text or "")
     return Context(int(match[1], 16), int(match[2], 16), bool(int(match[3], 16) & 1)) if match else None
 
 
@@ -52,19 +53,17 @@ class Identity:
     def __init__(self, deployment: str, sampling: Sampling) -> None:
         self._deployment = deployment
         self._follows_producer = sampling.follows_producer
-        self._below = round(sampling.ratio * 2**32)
+        self._below = round(sampling.ratio * _RANGE)
 
-    def is_sampled(self, decision: AboutWorkload) -> bool:
-        if decision.traceparent is not None and (parent := parse_traceparent(decision.traceparent)):
-            # The same bits as the SDKs' ratio sampler reads, so that both ends keep the same traces.
-            return (
-                parent.sampled if self._follows_producer else parent.trace_id >> 32 & 0xFFFFFFFF < self._below
-            )
-        return crc32(decision.workload.encode()) * _SCATTER & 0xFFFFFFFF < self._below
-
-    def sample(self, decisions: Iterable[Decision]) -> list[AboutWorkload]:
-        is_sampled = self.is_sampled
-        return [d for d in decisions if type(d) is not Released and type(d) is not Drained and is_sampled(d)]  # type: ignore[arg-type, misc]
+    def is_sampled(self, decision: Decision) -> TypeGuard[AboutWorkload]:
+        if isinstance(decision, _ABOUT_OTHERS):
+            return False
+        if decision.traceparent is None or (parent := parse_traceparent(decision.traceparent)) is None:
+            return crc32(decision.workload.encode()) % _RANGE < self._below
+        if self._follows_producer:
+            return parent.sampled
+        # The same bits as the SDKs' ratio sampler reads, so that both ends keep the same traces.
+        return parent.trace_id % 2**64 * _RANGE < self._below * 2**64
 
     def root(self, decision: AboutWorkload) -> Context:
         """The span of the submission. Its time tells apart two uses of one id."""
@@ -79,4 +78,4 @@ class Identity:
         return self.span(self.root(decision), decision.seq)
 
     def _digest(self, size: int, *parts: object) -> int:
-        return int.from_bytes(blake2b(repr((self._deployment, parts)).encode(), digest_size=size).digest())
+        return int.from_bytes(blake2b(encode((self._deployment, parts)), digest_size=size).digest())

@@ -11,7 +11,7 @@ from agents.telemetry.identity import Identity, parse_traceparent
 from agents.telemetry.instruments import Labels, Observed
 from agents.telemetry.metrics import Batch, Metrics
 from agents.telemetry.settings import Bus, exporter_kind, sampling
-from topics.decisions import Decision, Drained, Preempted, Rejected, Released
+from topics.decisions import Decision, Preempted, Rejected
 from topics.quantities import Number
 from topics.times import to_millis
 from topics.views import Usage
@@ -84,8 +84,10 @@ class Telemetry:
 
     def headers(self, decision: Decision) -> list[tuple[str, bytes]]:
         """Kafka headers under which a reader continues the workload's trace."""
-        traceparent = self._traceparent(decision)
-        return [("traceparent", traceparent.encode())] if traceparent else []
+        if self._identity and self._identity.is_sampled(decision):
+            return [("traceparent", self._identity.of(decision).traceparent().encode())]
+        producers = getattr(decision, "traceparent", None)
+        return [("traceparent", producers.encode())] if producers and parse_traceparent(producers) else []
 
     def committed(self, batch: Batch) -> None:
         self._metrics.add(batch, to_millis(time()), self._identity)
@@ -138,15 +140,6 @@ class Telemetry:
             (("queue-full",), self._spans.dropped_decisions),
         ]
 
-    def _traceparent(self, decision: Decision) -> str | None:
-        if isinstance(decision, (Released, Drained)):
-            return None
-        if self._identity and self._identity.is_sampled(decision):
-            return self._identity.of(decision).traceparent()
-        return (
-            decision.traceparent if decision.traceparent and parse_traceparent(decision.traceparent) else None
-        )
-
     def _log(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
             names = ("pool", "seq", "workload", "queue", "task", "node", "container")
@@ -157,5 +150,5 @@ class Telemetry:
                 "%s%s",
                 decision.__struct_config__.tag,
                 causes and f": {causes}",
-                extra=fields | {"traceparent": self._traceparent(decision)},
+                extra=fields | {name: value.decode() for name, value in self.headers(decision)},
             )

@@ -50,7 +50,7 @@ class SpanExport:
         self._thread.start()
 
     def add(self, decisions: Sequence[Decision]) -> None:
-        if self._closed or not (sampled := self._identity.sample(decisions)):
+        if self._closed or not (sampled := list(filter(self._identity.is_sampled, decisions))):
             return
         with self._changed:
             if self._offline:

@@ -33,9 +33,7 @@ def node_changed(pool: Pool, event: NodeChanged) -> None:
     pool.watch_deadline(node)
     for run in {pool.run_of(booking) for booking in node.running()} if is_new else ():
         if run.adopted:
-            pool.ledger.count_run(run, -1)
-            pool.queues.infer_flavors(run, afresh=True)
-            pool.ledger.count_run(run, 1)
+            pool.ledger.recharge(run, afresh=True)
 
 
 def _remove(pool: Pool, node: Node) -> None:

@@ -40,14 +40,9 @@ def justify(pool: Pool, decision: Revoked | Preempted) -> Callable[[], None]:
         return partial(pool.retry, run, [booking.task], revoked=True)
     if why.code in ("node-drained", "node-lost"):
         return _past_deadline(pool, run, booking, why.node or "")
-    if why.code == "node-unavailable" and awaits_room(run):
+    if why.code == "node-unavailable" and run.awaits_room():
         return partial(pool.evict, run)
     raise Breach("preemption", f"no event accounts for its reason, {why.code}")
-
-
-def awaits_room(run: Run) -> bool:
-    """Its nodes are chosen, but no decision has named them."""
-    return run.placement == "nodes" and not any(run.tasks.values())
 
 
 def _booking(run: Run, decision: Revoked | Preempted) -> Booking | None:
@@ -124,7 +119,7 @@ def _past_deadline(pool: Pool, run: Run, booking: Booking | None, name: str) -> 
     if node is None or (deadline := pool.deadline_of(node)) is None or deadline > pool.script.now:
         raise Breach("preemption", f"node {name} has not reached a deadline")
     affected = [booking] if booking and booking.container else run.bookings()
-    if not awaits_room(run) and not any(each.node is node for each in affected):
+    if not run.awaits_room() and not any(each.node is node for each in affected):
         raise Breach("preemption", f"it has no task on node {name}")
     pool.epoch += 1
     if booking and booking.container:

@@ -46,6 +46,7 @@ class Ledger:
         self._totals: Counter[tuple[str, str | None, str]] = Counter()
         """By queue, user (None for all) and resource."""
         self._running: Counter[str] = Counter()
+        self._uncharged = 0
         for node in nodes:
             self.count_node(node, 1)
 
@@ -56,7 +57,14 @@ class Ledger:
                 if has_labels_of(self._queues.flavor(flavor), node.labels):
                     self._cluster[flavor, resource] += sign * node.allocatable.get(resource, 0)
 
+    def recharge(self, run: Run, afresh: bool) -> None:
+        """More is known of its nodes, and so of its flavors."""
+        self.count_run(run, -1)
+        self._queues.infer_flavors(run, afresh)
+        self.count_run(run, 1)
+
     def count_run(self, run: Run, sign: int) -> None:
+        self._uncharged += sign * run.lacks_flavors
         for level in self._queues.path(run.workload.queue):
             self._running[level] += sign
         self.charge(run, {part: sign * count for part, count in run.counts().items()})
@@ -110,16 +118,16 @@ class Ledger:
     def excess(self, queue: str, amounts: Mapping[Slot, int]) -> list[bool | None]:
         """For the queue and each ancestor: would it be above its guarantee in any of these slots?
 
-        None where rounding could tip it either way.
+        None where rounding, or work whose flavor is not yet known, could tip it either way.
         """
         slack = self._tree.slack
         climbs = [self._climb(queue, slot, amount) for slot, amount in amounts.items()]
         most = [max(after - bound.own for _, bound, _, after in steps) for steps in zip(*climbs, strict=True)]
-        return [True if above > slack else False if above <= -slack else None for above in most]
+        return [above > slack or (None if above > -slack or self._uncharged else False) for above in most]
 
     def may_be_borrowing(self, queue: str) -> bool:
         held = {slot: 0 for (name, slot), amount in self._held.items() if name == queue and amount}
-        return bool(held) and self.excess(queue, held)[0] is not False
+        return bool(self._uncharged) or (bool(held) and self.excess(queue, held)[0] is not False)
 
     def _check_user_share(self, workload: Workload, slot: Slot) -> None:
         """Only the fixed cap: the even split below it changes with who is waiting."""

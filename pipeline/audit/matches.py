@@ -134,6 +134,8 @@ def apply_matched(pool: Pool, match: Matched) -> None:
     )
     pool.book(booking)
     pool.started.append((run, booking))
+    if run.lacks_flavors and all(run.tasks.values()):
+        pool.ledger.recharge(run, afresh=False)
     if pool.unplaced.get(run) == match.seq - 1:
         pool.unplaced[run] = match.seq
 

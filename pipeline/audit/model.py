@@ -93,6 +93,12 @@ class Run:
     tasks: dict[str, Booking | None]
     """Those that are not over, each with its match if it has one."""
     adopted: bool = False
+    lacks_flavors: bool = False
+    """Its flavors depend on nodes that no decision has named yet, so not all of it is charged."""
+
+    def awaits_room(self) -> bool:
+        """Its nodes are chosen, but no decision has named them."""
+        return self.placement == "nodes" and not any(self.tasks.values())
 
     def counts(self) -> Counter[Part]:
         return Counter(map(self.workload.part_of, self.tasks))

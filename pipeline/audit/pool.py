@@ -51,6 +51,8 @@ class Pool:
         self.ledger = Ledger(self.queues, self.nodes.values())
         self.members: Counter[tuple[str, str | None]] = Counter()
         for workload in self.workloads.values():
+            if workload.run is None:
+                workload.queue = self.queues.named(workload.queue)  # a renamed queue may have left an alias
             self.count_member(workload, 1)
         for run in self.runs:
             self.queues.infer_flavors(run, afresh=False)
@@ -170,6 +172,9 @@ class Pool:
             self.take_off(run, task, revoked=True, stopped=False)
         self._close(run)
         self.script.owed[due(Preempted, run.workload.name, run.workload.queue, run.attempt, by)] = None
+        self.count_member(run.workload, -1)
+        run.workload.queue = self.queues.named(run.workload.queue)
+        self.count_member(run.workload, 1)
 
     def end_tasks(self, run: Run, tasks: list[str], outcome: Outcome, *, revoked: bool, stopped: bool) -> None:
         workload = run.workload

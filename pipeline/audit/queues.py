@@ -81,7 +81,7 @@ class Queues:
 
     def infer_flavors(self, run: Run, afresh: bool) -> None:
         """Running work that has no flavor for a resource is charged to that of its nodes."""
-        queue = run.workload.queue
+        queue, run.lacks_flavors = run.workload.queue, False
         for part in run.workload.parts.values():
             flavors = run.flavors[part.name] = dict(run.flavors.get(part.name, {}))
             groups = {r: group for r in part.counted() if (group := self.offers(queue).get(r))}
@@ -92,7 +92,10 @@ class Queues:
                 if afresh or resource not in flavors:
                     held = [flavors.get(other) for other in groups if groups[other] == group and not afresh]
                     chosen = next((flavor for flavor in held if flavor in group), None)
-                    flavors[resource] = chosen or self._likeliest(queue, part, group, nodes)
+                    if chosen is None and len(group) > 1 and run.awaits_room():
+                        run.lacks_flavors = True
+                    else:
+                        flavors[resource] = chosen or self._likeliest(queue, part, group, nodes)
 
     def _likeliest(self, queue: str, part: Part, group: list[str], nodes: Iterable[dict[str, str]]) -> str:
         return max(

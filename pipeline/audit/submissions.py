@@ -145,13 +145,13 @@ def _adopt(pool: Pool, workload: Workload, places: dict[str, RunningTask]) -> No
         script.accuse(admitted, "lifecycle", "its queue, attempt or counts are not those of the work reported")
     script.take()
     run.attempt, run.flavors = admitted.seq, {pod_set.name: pod_set.flavors for pod_set in admitted.pod_sets}
-    pool.queues.infer_flavors(run, afresh=False)
     pool.begin(run)
     pool.started.append((run, None))
     while (
         isinstance(match := script.peek(), Matched) and match.workload == workload.name and match.task in places
     ):
         _book(pool, run, match, places.pop(match.task))
+    pool.ledger.recharge(run, afresh=False)  # a flavor left out must not let it escape its quota
     for task in places:
         script.miss("missing", f"{workload.name} {task} was reported running, and was not matched")
     if pool.queues.in_state(workload.queue, "drain"):

@@ -159,13 +159,7 @@ class Timeline:
             blamed = [(reason.code, reason.node) for reason in decision.reasons] == [
                 ("node-removed", cause.node)
             ]
-            if (
-                blamed
-                and cause.state == "removed"
-                and workload
-                and workload.run
-                and evictions.awaits_room(workload.run)
-            ):
+            if blamed and cause.state == "removed" and workload and workload.run and workload.run.awaits_room():
                 pool.evict(workload.run)
                 return True
         return False
@@ -207,7 +201,7 @@ class Timeline:
         pool.unanswered.clear()
         pool.victims.clear()
         for run in list(pool.unplaced):
-            if (pool.stops or pool.config.paused) and evictions.awaits_room(run):
+            if (pool.stops or pool.config.paused) and run.awaits_room():
                 continue
             del pool.unplaced[run]
             if unmatched := [task for task, booking in run.tasks.items() if booking is None]:

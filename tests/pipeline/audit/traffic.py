@@ -29,10 +29,11 @@ class WideTraffic(Traffic):
         if len(flavors) > 1:
             config["flavors"]["y"] |= self.some(0.3, taints=[[{"key": "t"}]], tolerations=[[{"key": "t"}]])
             queues["a"] |= self.some(0.3, default_flavor=flavors)
+        aliases = {"alias": "a"} | ({} if "c" in queues else self.some(0.5, c=["b"]))
         routes = [{"queue": "%primary_group", "group": "b"}, {"queue": "alias", "user": "v", "override": True}]
         return (
             config
-            | {"aliases": {"alias": "a"}, "priority_classes": {"high": 2}}
+            | {"aliases": aliases, "priority_classes": {"high": 2}}
             | self.some(
                 0.15, routes=[routes], max_waiting=[10], max_tasks=[4], retry=[{"limit": 0}, {"limit": 1}]
             )
