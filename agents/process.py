@@ -1,10 +1,8 @@
 """A worker's process, from the checks at its start to the hand-over at its end."""
 
 import asyncio
-import gc
 import logging
 import signal
-import sys
 from contextlib import AsyncExitStack, suppress
 
 from aiokafka import TopicPartition
@@ -13,6 +11,7 @@ from agents import kafka
 from agents.http.server import Server
 from agents.ingest.translation import Translator
 from agents.ingest.writer import JournalWriter
+from agents.interpreter import tune_interpreter
 from agents.records import partition_reader
 from agents.scheduling.store import check_journal, read_progress
 from agents.scheduling.tables import UsageTables
@@ -20,7 +19,7 @@ from agents.services import Services
 from agents.settings import Settings
 from agents.telemetry import Bus, Telemetry
 from agents.topic_ids import TopicIds
-from agents.topology import Topic, prepare_topics
+from agents.topology import Topic, prepare_inputs, prepare_topics
 from agents.workarounds.clients import report_unless_kafka
 from agents.workarounds.faust_app import BatchApp
 from agents.worker import Worker
@@ -32,15 +31,7 @@ log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings, seed: Config | None, mapping: EventMapping | None) -> None:
     """Returns after SIGTERM or SIGINT, and raises what the worker cannot carry on from."""
-    # Collecting after every 700 new objects would walk each batch many times over.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
-    # Faust fetches in a thread, which should not wait 5 ms for its turn while a batch is decided.
-    sys.setswitchinterval(0.001)
-    if sys.platform != "win32":
-        import uvloop
-
-        asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+    tune_interpreter()
     with kafka.broker_errors():
         asyncio.run(_until_signalled(settings, seed, mapping))
 
@@ -75,6 +66,7 @@ async def _serve(settings: Settings, seed: Config | None, mapping: EventMapping 
         telemetry = stack.enter_context(Telemetry(bus))
         admin = await stack.enter_async_context(kafka.admin(settings))
         server = await stack.enter_async_context(Server(settings, telemetry))
+        inputs = await prepare_inputs(admin, settings)
         topics = await prepare_topics(admin, settings)
         await _check_state(settings, topics)
 
@@ -82,8 +74,9 @@ async def _serve(settings: Settings, seed: Config | None, mapping: EventMapping 
         services = Services(
             settings=settings,
             names=names,
+            inputs=inputs,
             topics=topics,
-            topic_ids=TopicIds(admin, (*names.inputs, names.journal)),
+            topic_ids=TopicIds(admin, (*inputs, names.journal)),
             seed=seed,
             translator=Translator(mapping, shadow=settings.shadow_prefix is not None),
             writer=JournalWriter(settings, topics[names.journal].partitions, seed),

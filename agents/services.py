@@ -19,6 +19,7 @@ from topics.names import TopicNames
 class Services:
     settings: Settings
     names: TopicNames
+    inputs: list[str]
     topics: dict[str, Topic]
     """Those that are written, as they were at the start."""
     topic_ids: TopicIds

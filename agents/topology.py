@@ -9,9 +9,11 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from agents.kafka import BrokerError, admin, broker_errors
 from agents.settings import Connection, Settings
+from agents.settings_sources import FIELDS
 from agents.workarounds.clients import describe_topics
 from topics.errors import InputError
 from topics.names import TopicNames
@@ -46,26 +48,35 @@ class Topic(Struct):
 
 
 async def create_inputs(settings: Connection) -> None:
-    """Create the missing input topics, for a producer that starts before any worker."""
+    """For a producer that starts before any worker."""
     async with admin(settings) as client:
         with broker_errors():
-            wanted = settings if isinstance(settings, Settings) else Settings(broker=settings.broker)
-            await _create(client, wanted, dict.fromkeys(settings.names().inputs, (wanted.input_partitions, {})))
+            given = settings if isinstance(settings, Settings) else Settings(**asdict(settings))
+            await prepare_inputs(client, given)
+
+
+async def prepare_inputs(client: AIOKafkaAdminClient, settings: Settings) -> list[str]:
+    """The topics to read. Missing ones are created, except by a shadow, which does without them."""
+    inputs = list(settings.names().inputs)
+    if settings.shadow_prefix is None:
+        await _create(client, settings, dict.fromkeys(inputs, (settings.input_partitions, {})))
+        return inputs
+    existing = await describe_topics(client, inputs)
+    if not existing:
+        raise InputError(f"a shadow creates no input topics, and there are none such as {inputs[0]}")
+    if missing := [name for name in inputs if name not in existing]:
+        log.warning("a shadow creates no input topics, so it does not read %s", ", ".join(missing))
+    return list(existing)
 
 
 async def prepare_topics(client: AIOKafkaAdminClient, settings: Settings) -> dict[str, Topic]:
     """Every topic that the worker writes. Raises InputError listing all that would break a guarantee."""
     names = settings.names()
-    existing = await describe_topics(client, (*names.inputs, *names.written))
-    stores = (names.journal, names.state, names.checkpoints)
-    partitions = next((existing[name][1] for name in stores if name in existing), settings.partitions)
-    if settings.partitions not in (partitions, Settings(broker=settings.broker).partitions):
+    existing = await describe_topics(client, (names.journal, names.state, names.checkpoints))
+    partitions = next((count for _, count, _ in existing.values()), settings.partitions)
+    if settings.partitions not in (partitions, FIELDS["partitions"].default):
         log.warning("partitions: %s exists, and keeps its %d partitions", names.journal, partitions)
     plans = {name: (partitions, config) for name, config in _configs(names, settings).items()}
-    if settings.shadow_prefix is None:
-        plans |= dict.fromkeys(names.inputs, (settings.input_partitions, {}))
-    elif missing := [name for name in names.inputs if name not in existing]:
-        raise InputError(f"a shadow creates no input topics, and these are missing: {', '.join(missing)}")
     await _create(client, settings, plans)
 
     topics = await _describe(client, names.written)

@@ -41,7 +41,7 @@ class Worker:
         self._has_joined = False
         self._is_stopping = False
         names = services.names
-        for name, topics in (("ingest", tuple(names.inputs)), ("scheduler", (names.journal,))):
+        for name, topics in (("ingest", services.inputs), ("scheduler", [names.journal])):
             channel = app.topic(*topics, schema=RawSchema(), acks=False)
             app.agent(channel, name=name)(self._agent())
         app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]

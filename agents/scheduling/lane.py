@@ -53,7 +53,7 @@ class SchedulerLane(Lane):
         """Any error drops the memory and the producer, and the next call starts from what was committed."""
         services = self.services
         while not await services.consumer.still_owns(self.tp):  # or we would fence the rightful owner
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.05)
         began = time.monotonic()
         async with asyncio.timeout(_TRANSACTION_SECONDS):
             producer = await start_producer(

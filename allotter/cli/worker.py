@@ -2,6 +2,8 @@
 
 import logging
 
+from msgspec.structs import replace
+
 from agents.settings import Settings
 from allotter.cli.connection import with_settings
 
@@ -17,9 +19,9 @@ def worker(settings: Settings) -> None:
     configure_logging(settings.log_level, settings.log_style)
     loaded = load_config(settings.config) if settings.config else None
     mapping = load_mapping(settings.mapping) if settings.mapping else None
-    warnings = list(loaded.warnings) if loaded else []
-    for topic in sorted(set(mapping.topics if mapping else ()) - settings.names().inputs.keys()):
-        warnings.append(f"{settings.mapping} has rules for the topic {topic}; add it to input_topics")
-    for warning in warnings:
+    for warning in loaded.warnings if loaded else ():
         logging.getLogger(__name__).warning("%s", warning)
+    if mapping is not None:
+        unread = [topic for topic in mapping.topics if topic not in settings.names().inputs]
+        settings = replace(settings, input_topics=(*settings.input_topics, *unread))
     run_worker(settings, loaded.config if loaded else None, mapping)

@@ -5,13 +5,14 @@ import json
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+from msgspec.structs import replace
 
 from agents import kafka
 from agents.settings import Settings
-from agents.topology import create_inputs, prepare_topics
+from agents.topology import create_inputs, prepare_inputs, prepare_topics
 from devtools.kafka import free_ports
 from tests.agents.workers import eventually
-from tests.bus import run_allotter
+from tests.bus import create_topics, run_allotter
 from topics.errors import InputError
 
 
@@ -61,12 +62,16 @@ async def test_every_unfit_topic_is_named(broker, prefix):
 
 
 @pytest.mark.kafka
-async def test_a_shadow_creates_no_inputs(broker, prefix):
-    with pytest.raises(InputError, match=f"missing: {prefix}workload-submitted"):
-        await prepare(broker, prefix, shadow_prefix=f"shadow-{prefix}")
-    await create_inputs(Settings(broker=broker, topic_prefix=prefix))
-    topics = await prepare(broker, prefix, shadow_prefix=f"shadow-{prefix}")
-    assert all(name.startswith("shadow-") for name in topics)
+async def test_a_shadow_reads_the_inputs_that_exist_and_creates_none(broker, prefix):
+    real = Settings(broker=broker, topic_prefix=prefix)
+    shadow = replace(real, shadow_prefix=f"shadow-{prefix}")
+    async with kafka.admin(real) as admin:
+        with pytest.raises(InputError, match=f"none such as {prefix}workload-submitted"):
+            await prepare_inputs(admin, shadow)
+        create_topics(broker, [f"{prefix}node-changed"])
+        assert await prepare_inputs(admin, shadow) == [f"{prefix}node-changed"]
+        await create_inputs(real)
+        assert set(await prepare_inputs(admin, shadow)) == set(real.names().inputs)
 
 
 @pytest.mark.kafka

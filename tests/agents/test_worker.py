@@ -128,7 +128,7 @@ def test_it_fits_an_existing_bus(deployment, tmp_path):
     create_topics(broker, [f"{prefix}jobs"])
     fields = {"workload": "meta.id", "requests.memory": {"from": "mem", "unit": "MiB"}}
     rules = {"rules": [{"topic": f"{prefix}jobs", "type": "workload-submitted", "fields": fields}]}
-    flags = ("--mapping", saved(tmp_path / "mapping.json", rules), "--input-topics", f"{prefix}jobs")
+    flags = ("--mapping", saved(tmp_path / "mapping.json", rules))
     deployment.worker(*flags, "--combined-decisions", "--cloudevents", "structured").wait_ready()
 
     deployment.send({"node": "n1", "allocatable": {"cpu": 99, "memory": "1Gi"}}, topic="node-changed")
