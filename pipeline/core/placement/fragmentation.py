@@ -45,6 +45,7 @@ class LeastFragmentation(Scorer):
         self._mix = Mix()
         self._appraisers: dict[str, Appraiser] = {}
         self._premiums: list[tuple[_Selector, int]] = []
+        self._priced: dict[str, tuple[dict[str, str], int]] = {}  # by node: its labels and their premium
 
     def ranking(self) -> Ranking:
         return _ByLoss(self, super().ranking())
@@ -56,9 +57,14 @@ class LeastFragmentation(Scorer):
         return super().key(node)[:-1], tuple([each for each in devices if each[1]]), node.labels, node.name
 
     def state(self, key: Key) -> _State:
-        free, devices, labels, _ = key
-        premiums = self._premiums if devices else []
-        return _State(free, devices, sum([price for selector, price in premiums if selects(labels, *selector)]))
+        free, devices, labels, name = key
+        if not (devices and self._premiums):
+            return _State(free, devices, 0)
+        priced = self._priced.get(name)
+        if priced is None or priced[0] != labels:
+            premium = sum([price for selector, price in self._premiums if selects(labels, *selector)])
+            priced = self._priced[name] = labels, premium
+        return _State(free, devices, priced[1])
 
     def score(self, node: Node, part: Part) -> Key:
         state = self.state(self.key(node))
@@ -106,6 +112,7 @@ class LeastFragmentation(Scorer):
 
     def _adopt(self) -> None:
         self.revision += 1
+        self._priced = {}
         self._appraisers = {resource: Appraiser(mix) for resource, mix in self._mix.settled.items()}
         self._premiums = [
             (decode(selector, type=_Selector), min(scarcity, _MAX_SCARCITY) * _SCARCITY * FINE // 1000**2)
