@@ -3,28 +3,35 @@
 import io
 import os
 import sys
-from typing import Annotated
+from pkgutil import resolve_name
+from typing import Annotated, Final
 
 import typer
 
-from allotter.cli.audit import audit
-from allotter.cli.check import check
-from allotter.cli.demo import demo
-from allotter.cli.diff import diff
-from allotter.cli.explain import dry_run, explain
-from allotter.cli.export import export
-from allotter.cli.imports import import_
-from allotter.cli.publish import publish
-from allotter.cli.replay import replay
-from allotter.cli.schema import schema
-from allotter.cli.status import status
 from allotter.cli.terminal import say
-from allotter.cli.worker import worker
 from topics.errors import InputError
 from topics.versions import RELEASE
 
+# In the order of --help.
+_COMMANDS: Final = {
+    "demo": "demo:demo",
+    "replay": "replay:replay",
+    "explain": "explain:explain",
+    "dry-run": "explain:dry_run",
+    "diff": "diff:diff",
+    "audit": "audit:audit",
+    "import": "imports:import_",
+    "check": "check:check",
+    "worker": "worker:worker",
+    "status": "status:status",
+    "publish": "publish:publish",
+    "export": "export:export",
+    "schema": "schema:schema",
+}
 
-def build_app() -> typer.Typer:
+
+def build_app(asked: str = "") -> typer.Typer:
+    """With only the command that is asked for, if it is one, since building the others' flags takes time."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -32,20 +39,8 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_allotter)
-    # One line for each command, in the order of --help.
-    app.command()(demo)
-    app.command()(replay)
-    app.command()(explain)
-    app.command()(dry_run)
-    app.command()(diff)
-    app.command()(audit)
-    app.command("import")(import_)
-    app.command()(check)
-    app.command()(worker)
-    app.command()(status)
-    app.command()(publish)
-    app.command()(export)
-    app.command()(schema)
+    for name in [asked] if asked in _COMMANDS else _COMMANDS:
+        app.command(name)(resolve_name(f"allotter.cli.{_COMMANDS[name]}"))
     return app
 
 
@@ -69,7 +64,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does
     try:
         try:
-            build_app()(prog_name="allotter")
+            build_app(*sys.argv[1:2])(prog_name="allotter")
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

@@ -6,9 +6,11 @@ from typing import Final
 
 from pipeline.core import resources
 from pipeline.core.resources import Resources
+from topics.decisions import Admitted, Finished, Pending, Preempted
 from topics.events import WorkloadSubmitted
 from topics.quantities import is_device, parse_amounts
 from topics.reasons import Reason
+from topics.times import to_millis
 
 AWAITING_CONTAINER: Final = Reason(
     code="awaiting-containers", message="it has quota, and no container was free that it may use"
@@ -51,6 +53,13 @@ class Job:
     """A moment during a long wait, and who was ahead of it or in its way then."""
     _requests: Resources | None = None
     spells: dict[str, Spell] = field(default_factory=dict)
+
+    def catch_up(self, decision: Admitted | Pending | Preempted | Finished, now: int) -> None:
+        """Of a workload from a checkpoint, all that is known is what its next decision tells."""
+        self.submitted = now - to_millis(decision.elapsed)
+        if isinstance(decision, Preempted | Finished) and decision.ran is not None:
+            self.started = now - to_millis(decision.ran)
+        self.waited = max(0, (now if self.started is None else self.started) - self.submitted)
 
     def requests(self) -> Resources:
         if self._requests is None:

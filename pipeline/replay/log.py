@@ -72,11 +72,7 @@ class Log:
         return cycles_by_time(self.entries())
 
     def _entries_of(self, file: LineFile) -> Iterator[Entry]:
-        if file.first and file.first[1] in (b"[", b"{"):
-            raise InputError(
-                f"{file.name}: this is indented JSON, and a log has one event on each line; compact it with "
-                "`jq -c`, or see `allotter import --help` for other formats"
-            )
+        _check_layout(file)
         time = 0
         for number, line in file:
             for event in self._events_on(line):
@@ -97,3 +93,15 @@ class Log:
             except InputError:
                 pass  # it may be one of the rarer forms
         return read_line(line, self._mapping)
+
+
+def _check_layout(file: LineFile) -> None:
+    """One message for a file in which every line would be bad."""
+    first = file.first[1] if file.first else b""
+    if first in (b"[", b"{"):
+        raise InputError(
+            f"{file.name}: this is indented JSON, and a log has one event on each line; compact it with "
+            f"jq -c '{'.[]' if first == b'[' else '.'}', or see `allotter import --help` for other formats"
+        )
+    if b"}\r{" in first:
+        raise InputError(f"{file.name}: its lines end in CR alone; save it with LF or CRLF")

@@ -165,6 +165,8 @@ class PoolTally:
         job = self.jobs.get(name)
         if job is None:
             job = self.jobs[name] = Job(name, decision.queue, now, self.pool.submissions.get(name))
+            if decision.elapsed:
+                job.catch_up(decision, now)
         elif job.queue != decision.queue:
             reasons = job.reasons
             self._wait(job, (), now)

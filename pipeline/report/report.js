@@ -61,7 +61,7 @@ function leaveHeadroom(axis) {
 }
 
 function dropTopTick(axis) {
-  axis.ticks = axis.ticks.filter((tick) => tick.value < axis.max);
+  axis.ticks = axis.ticks.filter((tick) => tick.value < axis.max * 0.98);
 }
 
 function timeline({ series, span, unit }) {

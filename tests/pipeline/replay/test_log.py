@@ -51,6 +51,7 @@ def test_a_log_saved_on_windows_reads_the_same(log, tmp_path):
     [
         (json.dumps(submit("a")).encode("utf-16"), "UTF-16"),
         (json.dumps([submit("a")], indent=1).encode(), "jq -c"),
+        (b"{}\r{}", "CR alone"),
     ],
 )
 def test_a_file_that_is_no_log_gets_one_message(tmp_path, content, cause):

@@ -4,7 +4,22 @@ import sys
 import pytest
 
 import allotter
-from tests.pipeline.replay.logs import configure, container, finish, node, queue, quota_only, submit
+from pipeline.core.scheduler import Scheduler
+from tests.pipeline.replay.logs import (
+    END,
+    EXPORT,
+    checkpoint,
+    configure,
+    container,
+    cycle,
+    finish,
+    node,
+    queue,
+    quota_only,
+    submit,
+    write,
+)
+from topics.codec import convert_event
 
 TEAMS = configure(
     placement="none",
@@ -70,6 +85,14 @@ def test_a_moved_workload_counts_in_its_new_queue():
     config = configure(placement="none", queues={"default": queue(0), "large": queue(1)})
     pool = summary(config, submit("w", 0, duration=1), moved)
     assert (pool.queues["default"].workloads, pool.queues["large"].waits.max) == (0, 6)
+
+
+def test_a_wait_that_began_before_a_checkpoint_counts_in_full(tmp_path):
+    scheduler = Scheduler()
+    scheduler.cycle(1000, [convert_event(each) for each in (quota_only(1), submit("a"), submit("b"))])
+    export = write(tmp_path / "export", EXPORT, *checkpoint(scheduler), cycle(9), finish("a"), END)
+    waits = allotter.replay(export).summary().pools["default"].total.waits
+    assert (waits.count, waits.mean, waits.max) == (2, 4, 8)
 
 
 def test_a_longer_log_at_the_same_load_holds_no_more_objects():
