@@ -27,6 +27,7 @@ def audit(
     ] = False,
 ) -> None:
     """Check decisions against events, with none of the scheduler's own accounting."""
+    from allotter.cli.progress import tracked
     from pipeline import audit as auditor
     from pipeline.audit.reading import read_decisions
     from pipeline.core.quota.validation import validate
@@ -38,13 +39,14 @@ def audit(
     log = open_log(logs, mapping, sort)
     if given:
         log.problems.note("the given configuration replaces any config-changed events in the log.")
-    report = auditor.audit(
-        log.cycles(),
-        (decision for path in decisions for decision in read_decisions(path, log.problems)),
-        config=given,
-        exported=log.exported,
-        accepts=lambda offered: not validate(offered),
-    )
+    with tracked(log, log.cycles()) as cycles:
+        report = auditor.audit(
+            cycles,
+            (decision for path in decisions for decision in read_decisions(path, log.problems)),
+            config=given,
+            exported=log.exported,
+            accepts=lambda offered: not validate(offered),
+        )
     if as_json:
         print(encode(report).decode())
     else:

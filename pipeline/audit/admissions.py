@@ -57,7 +57,7 @@ def check_admitted(pool: Pool, admitted: Admitted) -> None:
         if pod_set.count:
             counts[part] = pod_set.count
             _check_flavors(pool, workload.queue, part, pod_set.flavors)
-    if pool.config.placement == "nodes" and not pool.stops:
+    if pool.config.placement == "nodes" and not pool.may_have_stops():
         following = next(islice(pool.script.ahead(), 1, None), None)
         if not isinstance(following, Matched) or following.workload != workload.name:
             raise Breach("gang", "its tasks are not matched along with it")
@@ -69,7 +69,7 @@ def check_admitted(pool: Pool, admitted: Admitted) -> None:
 
 def _check_flavors(pool: Pool, queue: str, part: Part, flavors: dict[str, str]) -> None:
     offers = pool.queues.offers(queue)
-    wanted = {resource for resource in part.counted() if offers and (resource != "pods" or resource in offers)}
+    wanted = {resource for resource in part.counted if offers and (resource != "pods" or resource in offers)}
     if flavors.keys() != wanted:
         raise Breach(
             "flavor", f"pod set {part.name} needs flavors for exactly these: {', '.join(sorted(wanted))}"

@@ -80,6 +80,8 @@ def configured(pool: Pool, config: Config) -> None:
     pool.epoch += 1
     if config == pool.config and list(config.queues) == list(pool.config.queues):
         return
+    if config.stop_timeout != pool.config.stop_timeout and pool.script.seq:
+        pool.change_stop_timeout(config.stop_timeout)
     in_use = {level for run in pool.runs for level in pool.queues.path(run.workload.queue)}
     pool.configure(config, {name: pool.queues.parents.get(name) for name in in_use - config.queues.keys()})
     for run in [run for run in pool.runs if pool.queues.in_state(run.workload.queue, "drain")]:

@@ -22,7 +22,7 @@ def by_slot(counts: Mapping[Part, int], flavors: Mapping[str, Mapping[str, str]]
     amounts: dict[Slot, int] = {}
     for part, count in counts.items():
         chosen = flavors.get(part.name, {})
-        for resource, amount in part.counted().items():
+        for resource, amount in part.counted.items():
             if resource in chosen and count:
                 slot = chosen[resource], resource
                 amounts[slot] = amounts.get(slot, 0) + amount * count
@@ -67,7 +67,8 @@ class Ledger:
         self._uncharged += sign * run.lacks_flavors
         for level in self._queues.path(run.workload.queue):
             self._running[level] += sign
-        self.charge(run, {part: sign * count for part, count in run.counts().items()})
+        if run.tasks:
+            self.charge(run, run.counts(sign))
 
     def charge(self, run: Run, counts: Mapping[Part, int]) -> None:
         queue, user = run.workload.queue, run.workload.user
@@ -169,6 +170,6 @@ class Ledger:
 def _by_resource(counts: Mapping[Part, int]) -> Counter[str]:
     amounts: Counter[str] = Counter()
     for part, count in counts.items():
-        for resource, amount in part.counted().items():
+        for resource, amount in part.counted.items():
             amounts[resource] += amount * count
     return amounts

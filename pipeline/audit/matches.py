@@ -68,7 +68,7 @@ def _check_node(pool: Pool, run: Run, task: str, node: Node) -> None:
 def _check_room(node: Node, part: Part, was_held: bool) -> None:
     if node.exclusive or (part.exclusive and node.used["pods"]):
         raise Breach("constraint", f"node {node.name} would be shared with a task that needs it alone")
-    for resource, amount in part.counted().items():
+    for resource, amount in part.counted.items():
         if (resource == "pods" and resource not in node.allocatable) or (was_held and is_device(resource)):
             continue
         if (total := node.used[resource] + amount) > (has := node.allocatable.get(resource, 0)):
@@ -82,7 +82,7 @@ def _check_room(node: Node, part: Part, was_held: bool) -> None:
 
 
 def _check_devices(node: Node, part: Part, devices: tuple[int, ...]) -> None:
-    shares = part.device_shares()
+    shares = part.device_shares
     if len(devices) != len(shares):
         raise Breach("room", f"it needs {len(shares)} devices, and is given {len(devices)}")
     taken: Counter[tuple[str, int]] = Counter()

@@ -3,35 +3,49 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeAlias
 
 from topics.events import NodeState, Outcome, Tasks, WorkloadSubmitted
-from topics.quantities import WHOLE, is_device, parse_amounts
+from topics.limits import MAX_DEVICES
+from topics.quantities import WHOLE, Quantity, is_device, parse_amounts
 from topics.selectors import Taint
+
+Amounts: TypeAlias = dict[str, int]
 
 
 class Part:
-    """A pod set."""
+    """A pod set. `counted` is its `request` as quotas and nodes see it, where each task is also a pod."""
 
-    __slots__ = ("exclusive", "name", "request", "tasks")
+    __slots__ = ("counted", "device_shares", "exclusive", "name", "request", "tasks")
 
     def __init__(self, name: str, tasks: Tasks) -> None:
         self.name = name
         self.tasks = tasks
-        self.request = parse_amounts(tasks.requests)
+        self.request, self.counted, self.device_shares = _size(tuple(tasks.requests.items()))
         self.exclusive = any(rule.hard and rule.kind == "exclusive-host" for rule in tasks.constraints)
 
-    def counted(self) -> dict[str, int]:
-        return self.request | {"pods": WHOLE}
 
-    def device_shares(self) -> list[tuple[str, int]]:
-        """For each device that a task sits on, in the order of a match's `devices`: its kind and how much."""
-        return [
-            (resource, min(amount, WHOLE))
-            for resource, amount in self.request.items()
-            if is_device(resource)
-            for _ in range(max(1, amount // WHOLE))
-        ]
+@lru_cache(maxsize=4096)
+def _size(requests: tuple[tuple[str, Quantity], ...]) -> tuple[Amounts, Amounts, list[tuple[str, int]]]:
+    """The last has the kind and amount of each device that a task sits on, in the order of its match."""
+    request = parse_amounts(dict(requests))
+    shares = [
+        (resource, min(amount, WHOLE))
+        for resource, amount in request.items()
+        if is_device(resource)
+        for _ in range(min(max(1, amount // WHOLE), MAX_DEVICES + 1))
+    ]
+    return request, request | {"pods": WHOLE}, shares
+
+
+def tally(parts: Iterable[Part], each: int = 1) -> dict[Part, int]:
+    counts: dict[Part, int] = {}
+    for part in parts:
+        counts[part] = counts.get(part, 0) + each
+    return counts
 
 
 def parts_of(submission: WorkloadSubmitted) -> dict[str, Part]:
@@ -100,8 +114,8 @@ class Run:
         """Its nodes are chosen, but no decision has named them."""
         return self.placement == "nodes" and not any(self.tasks.values())
 
-    def counts(self) -> Counter[Part]:
-        return Counter(map(self.workload.part_of, self.tasks))
+    def counts(self, sign: int = 1) -> dict[Part, int]:
+        return tally(map(self.workload.part_of, self.tasks), sign)
 
     def bookings(self) -> list[Booking]:
         return [booking for booking in self.tasks.values() if booking]
@@ -121,6 +135,7 @@ class Booking:
     """Empty for an adopted task that named none: the scheduler may revise its guess without a decision."""
     container: str | None
     since: int
+    """When it was matched, or once it is `stopping`, revoked."""
     confirmed: bool
     adopted: bool = False
     stopping: bool = False
@@ -158,12 +173,10 @@ class Node:
         """A container's room is the resource manager's to book."""
         if booking.container is None:
             self.exclusive += sign * booking.part.exclusive
-            for resource, amount in booking.part.counted().items():
+            for resource, amount in booking.part.counted.items():
                 self.used[resource] += sign * amount
             if booking.devices:
-                for (resource, share), index in zip(
-                    booking.part.device_shares(), booking.devices, strict=False
-                ):
+                for (resource, share), index in zip(booking.part.device_shares, booking.devices, strict=False):
                     self.on_devices[resource, index] += sign * share
 
 

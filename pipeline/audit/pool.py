@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from typing import Final
 
 from pipeline.audit.ledger import Ledger
-from pipeline.audit.model import Booking, Container, Failures, Node, Run, Workload
+from pipeline.audit.model import Booking, Container, Failures, Node, Run, Workload, tally
 from pipeline.audit.queues import Queues
 from pipeline.audit.script import Script, due
 from topics.config import Config
@@ -41,6 +41,7 @@ class Pool:
         self.victims: dict[str, list[tuple[str, int]]] = {}
         """For each preemptor that is not yet admitted, its victims' queues and priorities."""
         self._stop_times: list[tuple[int, int]] = []
+        self._unseen_stops_until = 0
         self._deadlines: list[tuple[int, str]] = []
         self.configure(config, {})
 
@@ -128,7 +129,18 @@ class Pool:
         self._count_co_task(booking, -1)
         booking.stopping = True
         self.stops.setdefault(booking.workload, {})[booking.attempt] = booking
+        booking.since = self.script.now
         heappush(self._stop_times, (deadline, booking.attempt))
+
+    def change_stop_timeout(self, seconds: float) -> None:
+        """Nothing shows whether a revocation of this very millisecond came before the change or after it."""
+        now = self.script.now
+        self._unseen_stops_until = now + to_millis(max(seconds, self.config.stop_timeout))
+        for stop in (stop for stops in self.stops.values() for stop in stops.values() if stop.since == now):
+            heappush(self._stop_times, (now + to_millis(seconds), stop.attempt))
+
+    def may_have_stops(self) -> bool:
+        return bool(self.stops) or self.script.now < self._unseen_stops_until
 
     def end_stops(self) -> None:
         while self._stop_times and self._stop_times[0][0] <= self.script.now:
@@ -179,7 +191,7 @@ class Pool:
     def end_tasks(self, run: Run, tasks: list[str], outcome: Outcome, *, revoked: bool, stopped: bool) -> None:
         workload = run.workload
         self.note_outcome(workload, outcome)
-        self.ledger.charge(run, {part: -count for part, count in Counter(map(workload.part_of, tasks)).items()})
+        self.ledger.charge(run, tally(map(workload.part_of, tasks), -1))
         for task in tasks:
             self.take_off(run, task, revoked=revoked, stopped=stopped)
             del run.tasks[task]

@@ -84,7 +84,7 @@ class Queues:
         queue, run.lacks_flavors = run.workload.queue, False
         for part in run.workload.parts.values():
             flavors = run.flavors[part.name] = dict(run.flavors.get(part.name, {}))
-            groups = {r: group for r in part.counted() if (group := self.offers(queue).get(r))}
+            groups = {r: group for r in part.counted if (group := self.offers(queue).get(r))}
             nodes = [
                 booking.node.labels for booking in run.bookings() if booking.part is part and booking.node.known
             ]

@@ -118,7 +118,7 @@ def _places(pool: Pool, parts: dict[str, Part], event: WorkloadSubmitted) -> dic
             if container in pool.containers
             else task.node or part.tasks.node_name
         )
-        kinds = [resource for resource, _ in part.device_shares()]
+        kinds = [resource for resource, _ in part.device_shares]
         repeats = len(set(kinds)) == 1 and len(set(task.devices)) < len(kinds)
         if node is None or (task.devices and (len(task.devices) != len(kinds) or repeats)):
             return None

@@ -201,7 +201,7 @@ class Timeline:
         pool.unanswered.clear()
         pool.victims.clear()
         for run in list(pool.unplaced):
-            if (pool.stops or pool.config.paused) and run.awaits_room():
+            if (pool.may_have_stops() or pool.config.paused) and run.awaits_room():
                 continue
             del pool.unplaced[run]
             if unmatched := [task for task, booking in run.tasks.items() if booking is None]:

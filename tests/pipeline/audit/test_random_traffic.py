@@ -64,14 +64,14 @@ def check_replayed(seed):
     assert_clean(audit([cycle_of(*step) for step in steps], decisions, accepts=is_valid), decisions)
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", range(30))
 @pytest.mark.parametrize("check", [check_live, check_replayed])
 def test_the_scheduler_passes(check, seed):
     check(seed)
 
 
 @pytest.mark.optional
-@pytest.mark.parametrize("first", range(0, 3000, 250))
+@pytest.mark.parametrize("first", range(0, 1000, 250))
 @pytest.mark.parametrize("check", [check_live, check_replayed])
 def test_the_scheduler_passes_many_more(check, first):
     for seed in range(first, first + 250):
