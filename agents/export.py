@@ -13,7 +13,7 @@ from agents.scheduling.cycles import close_cycle, open_cycle
 from agents.scheduling.store import check_journal, read_progress
 from agents.settings import Connection
 from agents.topology import Topic
-from agents.workarounds.clients import describe_topics
+from agents.workarounds.clients import describe_topics, patiently
 from topics.checkpoints import (
     CheckpointPart,
     LeftOut,
@@ -80,7 +80,7 @@ async def export_journal(settings: Connection, write: Callable[[bytes], object])
 async def _journal(settings: Connection, names: TopicNames) -> Topic:
     stores = (names.journal, names.state, names.checkpoints)
     async with kafka.admin(settings) as admin:
-        found = await describe_topics(admin, stores)
+        found = await patiently(lambda: describe_topics(admin, stores))
     if missing := [name for name in stores if name not in found]:
         raise InputError(f"there is no topic {missing[0]}; has a worker run with this --topic-prefix?")
     return Topic(*found[names.journal])

@@ -20,7 +20,7 @@ from agents.settings import Settings
 from agents.telemetry import Bus, Telemetry
 from agents.topic_ids import TopicIds
 from agents.topology import Topic, prepare_inputs, prepare_topics
-from agents.workarounds.clients import report_unless_kafka
+from agents.workarounds.clients import patiently, report_unless_kafka, thin_out_retry_logs
 from agents.workarounds.faust_app import BatchApp
 from agents.worker import Worker
 from pipeline.mapping import EventMapping
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 def run_worker(settings: Settings, seed: Config | None, mapping: EventMapping | None) -> None:
     """Returns after SIGTERM or SIGINT, and raises what the worker cannot carry on from."""
     tune_interpreter()
+    thin_out_retry_logs()
     with kafka.broker_errors():
         asyncio.run(_until_signalled(settings, seed, mapping))
 
@@ -66,9 +67,9 @@ async def _serve(settings: Settings, seed: Config | None, mapping: EventMapping 
         telemetry = stack.enter_context(Telemetry(bus))
         admin = await stack.enter_async_context(kafka.admin(settings))
         server = await stack.enter_async_context(Server(settings, telemetry))
-        inputs = await prepare_inputs(admin, settings)
-        topics = await prepare_topics(admin, settings)
-        await _check_state(settings, topics)
+        inputs = await patiently(lambda: prepare_inputs(admin, settings))
+        topics = await patiently(lambda: prepare_topics(admin, settings))
+        await patiently(lambda: _check_state(settings, topics))
 
         app = BatchApp(settings, server.advertised)
         services = Services(

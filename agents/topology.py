@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from agents.kafka import BrokerError, admin, broker_errors
 from agents.settings import Connection, Settings
 from agents.settings_sources import FIELDS
-from agents.workarounds.clients import describe_topics
+from agents.workarounds.clients import describe_topics, patiently
 from topics.errors import InputError
 from topics.names import TopicNames
 
@@ -52,7 +52,7 @@ async def create_inputs(settings: Connection) -> None:
     async with admin(settings) as client:
         with broker_errors():
             given = settings if isinstance(settings, Settings) else Settings(**asdict(settings))
-            await prepare_inputs(client, given)
+            await patiently(lambda: prepare_inputs(client, given))
 
 
 async def prepare_inputs(client: AIOKafkaAdminClient, settings: Settings) -> list[str]:

@@ -1,8 +1,10 @@
 """Workarounds for aiokafka. Importing this module applies the two that patch it."""
 
 import asyncio
-from collections.abc import Iterable
-from typing import Any, Final
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Final, TypeVar
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
@@ -14,6 +16,8 @@ from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from agents.kafka import BrokerError
+
+Result = TypeVar("Result")
 
 
 def _contains_abort_marker(_: PartitionRecords, batch: Any) -> bool:
@@ -48,6 +52,39 @@ def report_unless_kafka(loop: asyncio.AbstractEventLoop, context: dict[str, Any]
     """A loop's exception handler. aiokafka copies a producer's error into futures that nobody can await."""
     if not isinstance(context.get("exception"), KafkaError):
         loop.default_exception_handler(context)
+
+
+async def patiently(work: Callable[[], Awaitable[Result]], seconds: float = 30) -> Result:
+    """Try again after errors that pass. The admin client picks a broker at random, alive or not, and once."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return await work()
+        except (KafkaError, BrokerError) as error:
+            cause = error.__cause__ if isinstance(error, BrokerError) else error
+            if not getattr(cause, "retriable", False) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.2)
+
+
+class _OnceInAWhile(logging.Filter):
+    """aiokafka logs each retry, which during an outage is hundreds of lines a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        origin = (record.pathname, record.lineno)
+        if record.created < self._quiet_until.get(origin, 0):
+            return False
+        self._quiet_until[origin] = record.created + 10
+        return True
+
+
+def thin_out_retry_logs() -> None:
+    for name in ("aiokafka", "aiokafka.consumer.fetcher", "aiokafka.producer.sender"):
+        logging.getLogger(name).addFilter(_OnceInAWhile())
 
 
 _TEXT: Final = types.CompactString("utf-8")

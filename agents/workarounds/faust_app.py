@@ -25,7 +25,7 @@ from agents.workarounds import clients  # noqa: F401  (its patches must be in pl
 
 log = logging.getLogger("agents.consumer")
 # Faust's services narrate their every step under their class's module, and aiokafka calls a retry an error.
-logging.getLogger(__name__).setLevel(logging.ERROR)
+logging.getLogger(__name__).setLevel(logging.CRITICAL)
 logging.getLogger("aiokafka.consumer.group_coordinator").setLevel(logging.CRITICAL)
 
 Result = TypeVar("Result")
@@ -218,7 +218,7 @@ class BatchConsumer(driver.Consumer):
         return await self._in_thread(self._thread.is_member_with(tp))
 
     async def leave_group(self) -> None:
-        """Faust leaves last of all, after a second or more of other work."""
+        """If a rebalance crosses Faust's own stop, it cuts the connection, and others wait for a timeout."""
         await self._in_thread(self._thread._ensure_consumer()._coordinator.close())
 
     async def subscribe(self, topics: Iterable[str]) -> None:

@@ -100,6 +100,7 @@ class Faults:
         broker.start()
 
     def lose_every_broker(self):
+        self.wait_until_ready()  # a worker that finds no broker at its start exits, as it should
         for broker in self._cluster.brokers:
             broker.kill()
         for broker in self._cluster.brokers:

@@ -1,6 +1,7 @@
 """Each test first shows aiokafka's own behaviour. When that part fails, the workaround can go."""
 
 import asyncio
+import logging
 from types import SimpleNamespace
 
 import pytest
@@ -40,6 +41,21 @@ async def test_a_fenced_producer_leaves_no_stray_errors_in_the_log(caplog):
         manager.fatal_error(errors.ProducerFenced())
         del manager
         assert caplog.text.count("never retrieved") == logged
+
+
+@pytest.mark.kafka
+async def test_an_admin_request_outlasts_a_dead_broker_and_logs_it_once(broker, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("aiokafka"), "filters", [])
+    async with kafka.admin(Connection(broker=broker)) as admin:
+        (alive,) = (node.nodeId for node in admin._client.cluster.brokers())
+        picks = [alive, 99, 99, 99]
+        admin._client.get_random_node = picks.pop
+        with pytest.raises(errors.NodeNotReadyError):
+            await admin.describe_cluster()
+        caplog.clear()
+        logging.getLogger("aiokafka").addFilter(clients._OnceInAWhile())
+        assert (await clients.patiently(admin.describe_cluster))["brokers"]
+    assert not picks and caplog.text.count("Unable connect to node with id 99") == 1
 
 
 @pytest.mark.kafka

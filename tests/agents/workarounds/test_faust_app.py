@@ -213,3 +213,36 @@ async def test_it_serves_nothing_writes_no_files_and_lets_the_process_end(stock,
         thread.start()
         thread.stop()
     assert [thread.daemon for thread in threads] == [False, True]
+
+
+async def test_the_group_is_left_before_faust_can_cut_the_connection(stock, ours):
+    _, client = with_fake_client(stock)
+    client._client.close, client._coordinator.close = AsyncMock(), AsyncMock()
+    stock._stopped.set()
+    await stock._on_partitions_revoked({JOURNAL})
+    await asyncio.sleep(0.01)
+    assert [call[0] for call in client.mock_calls] == ["_client.close", "_coordinator.close"]
+
+    _, client = with_fake_client(ours)
+    client._coordinator.close, ours.consumer._in_thread = AsyncMock(), lambda work: work
+    await ours.consumer.leave_group()
+    assert [call[0] for call in client.mock_calls] == ["_coordinator.close"]
+
+
+async def test_a_held_partition_is_not_reported_as_stalled(stock, ours):
+    for app, reports in ((stock, 1), (ours, 0)):
+        thread, client = with_fake_client(app)
+        client._fetcher._subscriptions.subscription.assignment.state_value().timestamp = None
+        thread.time_started, thread.log = 0, Mock()
+        thread.verify_event_path(now=1000, tp=JOURNAL)
+        assert thread.log.error.call_count == reports
+
+
+async def test_a_crash_reaches_the_process(stock, ours):
+    error, reported = RuntimeError("the fetcher died"), []
+    await stock.crash(error)  # and nothing is raised anywhere
+    assert stock.crash_reason is error
+
+    ours.start = AsyncMock()
+    await asyncio.gather(ours.run_until_crash(reported.append), ours.crash(error))
+    assert reported == [error]
