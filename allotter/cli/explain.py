@@ -1,0 +1,207 @@
+"""`allotter explain` and `allotter dry-run`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from allotter.cli.inputs import ConfigFile, MappingFile, Sort, open_log, read_config
+from allotter.cli.remote import AsJson, NotFoundError, PoolName, Remote, TokenFile, Url, print_json
+from allotter.cli.terminal import console, printable
+from topics.errors import InputError
+
+if TYPE_CHECKING:
+    from pipeline.explain.logs import LogQuestion
+    from pipeline.replay.cycles import Cycle
+    from topics.events import WorkloadSubmitted
+
+OptionalLogs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[LOG...]", help="Logs of events, merged by time. - is standard input, and .gz works."
+    ),
+]
+At = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="RFC 3339, or seconds since 1970. Default: the log's last event."),
+]
+
+
+def explain(
+    workload: Annotated[str, typer.Argument(help="The workload's id.")],
+    logs: OptionalLogs = None,
+    config: ConfigFile = None,
+    at: At = None,
+    pool: PoolName = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+    mapping: MappingFile = None,
+    sort: Sort = False,
+) -> None:
+    """Say why a workload waits, when it should start, and what would start it now."""
+    from pipeline.explain.answers import Explanation
+    from pipeline.explain.prose import explanation_sections
+
+    _check_source(logs, url, config=config, at=at, mapping=mapping, sort=sort)
+    if url is not None:
+        remote = Remote(url, token_file)
+        home = pool or _pool_with(remote, workload)
+        answer = remote.ask(Explanation, "pools", home, "workloads", workload, "explanation")
+        _show(answer, explanation_sections(answer), as_json)
+        return
+    with _question(logs or [], config, at, pool, mapping, sort) as question:
+        answer = question.explain(workload)
+        _show(answer, explanation_sections(answer), as_json)
+
+
+def dry_run(
+    logs: OptionalLogs = None,
+    request: Annotated[
+        list[str] | None, typer.Option(metavar="RESOURCE=AMOUNT", help="What each task needs. Repeatable.")
+    ] = None,
+    count: Annotated[int | None, typer.Option(help="How many tasks.")] = None,
+    queue: Annotated[str | None, typer.Option(help="The queue to submit to.")] = None,
+    priority: Annotated[int | None, typer.Option(help="Higher is more urgent.")] = None,
+    user: Annotated[str | None, typer.Option(help="Who submits it.")] = None,
+    file: Annotated[
+        str | None,
+        typer.Option("--file", metavar="FILE", help="A whole submission in JSON or YAML, which flags amend."),
+    ] = None,
+    config: ConfigFile = None,
+    at: At = None,
+    pool: PoolName = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    token_file: TokenFile = None,
+    mapping: MappingFile = None,
+    sort: Sort = False,
+) -> None:
+    """Say whether a new workload would start now, where, and evicting whom. Nothing is submitted."""
+    from pipeline.explain.answers import DryRun
+    from pipeline.explain.prose import dry_run_sections
+    from topics.codec import encode
+
+    _check_source(logs, url, config=config, at=at, mapping=mapping, sort=sort)
+    if file is None and not request:
+        raise typer.BadParameter("describe the workload, such as with --request gpu=8, or give --file")
+    submission = _submission(
+        file, request or [], count=count, queue=queue, priority=priority, user=user, pool=pool
+    )
+    if url is not None:
+        remote = Remote(url, token_file)
+        home = pool or (_only_pool(remote) if submission.pool == "default" else submission.pool)
+        answer = remote.ask(DryRun, "pools", home, "dry-run", body=encode(submission))
+        _show(answer, dry_run_sections(answer), as_json)
+        return
+    with _question(logs or [], config, at, pool, mapping, sort) as question:
+        answer = question.dry_run(submission)
+        _show(answer, dry_run_sections(answer), as_json)
+
+
+def _check_source(logs: list[str] | None, url: str | None, **for_logs: object) -> None:
+    if bool(logs) == (url is not None):
+        raise typer.BadParameter("give either logs, or the --url of a worker")
+    if url is not None and (flag := next((name for name, value in for_logs.items() if value), None)):
+        raise typer.BadParameter(
+            "a worker answers about the present; `allotter export` writes a log that takes this",
+            param_hint=f"--{flag}",
+        )
+
+
+@contextmanager
+def _question(
+    logs: list[str], config: Path | None, at: str | None, pool: str | None, mapping: Path | None, sort: bool
+) -> Iterator["LogQuestion"]:
+    from allotter.cli.progress import tracked
+    from pipeline.explain.logs import LogQuestion
+    from topics.times import parse_time
+
+    try:
+        time = None if at is None else parse_time(at)
+    except InputError as error:
+        raise typer.BadParameter(str(error), param_hint="--at") from None
+    policy = read_config(config) if config else None
+    log = open_log(logs, mapping, sort)
+
+    def cycles() -> Iterator["Cycle"]:
+        """The bar is gone once the log is read, and so before anything is printed."""
+        with tracked(log, log.cycles()) as tracked_cycles:
+            yield from tracked_cycles
+
+    yield LogQuestion(cycles(), log.problems, policy, exported=log.exported, at=time, pool=pool)
+    if log.problems.bad_lines:
+        raise typer.Exit(1)
+
+
+def _pool_with(remote: Remote, workload: str) -> str:
+    from pipeline.core.quota.faults import some
+
+    pools, homes = remote.pools(), []
+    if len(pools) == 1:
+        return pools[0]
+    for pool in pools:
+        with suppress(NotFoundError):
+            remote.ask(dict, "pools", pool, "workloads", workload)
+            homes.append(pool)
+    if len(homes) > 1:
+        raise InputError(f"the pools {some(homes)} each have a workload {workload}; choose one with --pool")
+    if not homes:
+        raise InputError(f"there is no workload {workload} in any of the pools {some(pools)}")
+    return homes[0]
+
+
+def _only_pool(remote: Remote) -> str:
+    from pipeline.explain.questions import assumed_pool
+
+    return assumed_pool(remote.pools())
+
+
+def _submission(file: str | None, requests: list[str], **flags: object) -> "WorkloadSubmitted":
+    from pipeline.explain.questions import as_submission
+
+    fields = _read_fields(file) if file is not None else {}
+    if wrong := next((each for each in requests if "=" not in each), None):
+        raise typer.BadParameter(f"write it like gpu=8, not {wrong}", param_hint="--request")
+    if requests:
+        written = fields.get("requests")
+        amounts = dict(each.split("=", 1) for each in requests)
+        fields["requests"] = written | amounts if isinstance(written, dict) else amounts
+    try:
+        return as_submission(fields | {name: value for name, value in flags.items() if value is not None})
+    except InputError as error:
+        raise InputError(f"{file or 'the workload'}: {error}") from None
+
+
+def _read_fields(file: str) -> dict[str, Any]:
+    from pipeline.files import open_input
+    from pipeline.formats.yaml_text import load_documents
+    from topics.limits import MAX_EVENT_BYTES
+
+    with open_input(file) as stream:
+        text = stream.read(MAX_EVENT_BYTES + 1)
+    if len(text) > MAX_EVENT_BYTES:
+        raise InputError(f"{file}: an event has at most {MAX_EVENT_BYTES} bytes")
+    documents = load_documents(text, file)
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise InputError(f"{file}: it must hold one workload-submitted event")
+    if "apiVersion" in documents[0]:
+        raise InputError(
+            f"{file}: this is a Kubernetes manifest; `allotter import kueue` turns it into an event"
+        )
+    return dict(documents[0])
+
+
+def _show(answer: object, sections: Iterable[tuple[str, list[str]]], as_json: bool) -> None:
+    from rich.text import Text
+
+    if as_json:
+        print_json(answer)
+        return
+    screen = console()
+    for index, (heading, lines) in enumerate(sections):
+        screen.print(Text(("\n" if index else "") + printable(heading), "bold"), soft_wrap=True)
+        for line in lines:
+            screen.print(Text(f"  {printable(line)}"), soft_wrap=True)

@@ -1,0 +1,107 @@
+"""Asking a running worker over its JSON API."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Final, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+import typer
+
+from topics.errors import InputError
+
+_T = TypeVar("_T")
+_SECONDS: Final = 80  # longer than a worker lets a forwarded question take
+
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="Ask a running system, through any one of its workers."),
+]
+TokenFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--api-token-file",
+        metavar="FILE",
+        envvar="ALLOTTER_API_TOKEN_FILE",
+        help="The API's bearer token. ALLOTTER_API_TOKEN can hold the token itself.",
+    ),
+]
+PoolName = Annotated[
+    str | None, typer.Option("--pool", metavar="POOL", help="Needed only among several pools.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class NotFoundError(InputError):
+    pass
+
+
+class Remote:
+    def __init__(self, url: str, token_file: Path | None) -> None:
+        self._url = (url if "://" in url else f"http://{url}").rstrip("/")
+        try:
+            parts = urlsplit(self._url)
+            is_plain = (
+                parts.hostname and parts.port != 0 and not (parts.query or parts.fragment or parts.username)
+            )
+        except ValueError:
+            is_plain = False
+        if not is_plain or parts.scheme not in ("http", "https"):
+            raise typer.BadParameter("give it like http://127.0.0.1:8080", param_hint="--url")
+        token = (
+            token_file.read_text("utf-8-sig", "replace")
+            if token_file
+            else os.environ.get("ALLOTTER_API_TOKEN", "")
+        )
+        self._token = token.strip()
+        if not self._token.isprintable():
+            raise InputError("the API token must be one line of text")
+
+    def ask(self, kind: type[_T], *path: str, body: bytes | None = None, **query: Any) -> _T:
+        from http.client import HTTPException
+        from urllib.error import HTTPError, URLError
+        from urllib.request import ProxyHandler, Request, build_opener
+
+        parameters = urlencode({key: value for key, value in query.items() if value is not None})
+        route = "/".join(quote(part, safe="") for part in path) + (f"?{parameters}" if parameters else "")
+        request = Request(f"{self._url}/{route}", body, {"Content-Type": "application/json"})
+        if self._token:
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}".encode().decode("latin-1"))
+        try:
+            try:
+                with build_opener(ProxyHandler({})).open(request, timeout=_SECONDS) as response:
+                    return msgspec.json.decode(response.read(), type=kind)
+            except HTTPError as refusal:
+                raise _refused(refusal.code, msgspec.json.decode(refusal.read(), type=_Refusal).error) from None
+        except msgspec.DecodeError as error:
+            raise InputError(f"{self._url} does not answer as an allotter worker does ({error})") from None
+        except (OSError, HTTPException) as error:
+            cause = error.reason if isinstance(error, URLError) else error
+            raise InputError(f"no worker answers at {self._url}: {cause}; --url names one") from None
+
+    def pools(self) -> list[str]:
+        """Every pool's name. If some could be missing, it is an error."""
+        from pipeline.explain.overview import Pools
+
+        found = self.ask(Pools, "pools")
+        if found.problems:
+            raise InputError(
+                f"not every pool can be listed ({'; '.join(found.problems)}); name one with --pool"
+            )
+        if not found.pools:
+            raise InputError("there are no pools yet: no event has arrived")
+        return [each.pool for each in found.pools]
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+
+
+def _refused(status: int, message: str) -> InputError:
+    if status == 401:
+        return InputError("the worker wants its API token; set ALLOTTER_API_TOKEN, or give --api-token-file")
+    return NotFoundError(message) if status == 404 else InputError(message)
+
+
+def print_json(answer: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(answer)).decode())

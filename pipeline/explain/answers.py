@@ -1,0 +1,123 @@
+"""The answers, as `--json`, the HTTP API and Python give them."""
+
+from __future__ import annotations
+
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from topics.decisions import AdmittedPodSet, Assignment, Preempted
+from topics.events import Event
+from topics.quantities import Number
+from topics.reasons import Reason
+
+MOST_LISTED: Final = 10
+
+
+class Neighbour(Struct, kw_only=True):
+    """Another workload, which is ahead in line or holds something that is needed."""
+
+    workload: str
+    queue: str
+    user: str | None
+    priority: int
+    since: str
+    requests: dict[str, Number]
+    expected_end: str | None = None
+
+
+class Place(Struct, kw_only=True):
+    """In the order of its own queue, from 1."""
+
+    position: int
+    waiting: int
+    ahead: list[Neighbour]
+    """The first few."""
+
+
+class Holders(Struct, kw_only=True):
+    count: int
+    by_queue: dict[str, dict[str, Number]]
+    largest: list[Neighbour]
+
+
+class RefusedFlavor(Struct, kw_only=True):
+    pod_set: str
+    flavor: str
+    reasons: list[Reason]
+
+
+class NodeGroup(Struct, kw_only=True):
+    """Nodes that give one pod set the same answer."""
+
+    pod_set: str
+    code: str
+    message: str
+    count: int
+    examples: list[str]
+
+
+class EstimatedStart(Struct, kw_only=True):
+    time: str | None
+    """None if it is unknown, and then `message` says why."""
+    basis: Literal["durations", "estimates", "durations and estimates", "timers"] | None
+    message: str
+
+
+class Fix(Struct, kw_only=True):
+    message: str
+    events: list[Event]
+    preempts: list[str]
+    also_starts: list[str]
+    minimal: bool
+    """False if time ran out before every part of it was shown to be needed."""
+
+
+class Explanation(Struct, kw_only=True):
+    workload: str
+    status: Literal["pending", "admitted", "finished", "rejected"]
+    pool: str
+    time: str
+    queue: str | None = None
+    priority: int | None = None
+    since: str | None = None
+    requests: dict[str, Number] = {}
+    nodes: list[str] = []
+    """Where it runs."""
+    reasons: list[Reason] = []
+    place: Place | None = None
+    holders: Holders | None = None
+    flavors: list[RefusedFlavor] = []
+    node_groups: list[NodeGroup] = []
+    estimated_start: EstimatedStart | None = None
+    fixes: list[Fix] = []
+    config_fixes: list[Fix] = []
+    """Fixes that change a configuration which was given in place of the log's, so a replay would drop them."""
+    complete: bool = True
+    """False if time ran out before every kind of fix was tried."""
+    history: list[Assignment] = []
+    """The latest decisions about it. Only a log has them."""
+    at_submission: Explanation | None = None
+    """If no time was asked for and the wait is over: how it stood when the wait began."""
+
+
+class PlannedTask(Struct, kw_only=True, omit_defaults=True):
+    task: str
+    node: str
+    container: str | None = None
+    devices: tuple[int, ...] = ()
+
+
+class DryRun(Struct, kw_only=True):
+    workload: str
+    status: Literal["admitted", "pending", "rejected"]
+    pool: str
+    time: str
+    queue: str
+    borrowing: bool = False
+    pod_sets: tuple[AdmittedPodSet, ...] = ()
+    tasks: list[PlannedTask] = []
+    preempts: list[Preempted] = []
+    reasons: list[Reason] = []
+    explanation: Explanation | None = None
+    """If it would have to wait."""

@@ -1,0 +1,96 @@
+"""When a workload will start: a copy of the pool runs on, with no new work, until it does."""
+
+from msgspec.structs import replace
+
+from pipeline.core.scheduler import Scheduler
+from pipeline.core.workloads import Run
+from pipeline.explain.answers import EstimatedStart
+from pipeline.explain.budget import Budget
+from pipeline.explain.moment import Moment
+from pipeline.explain.needs import has_started, holders_of, obstacles, reasons_of
+from pipeline.replay.pools import PoolReplay
+from pipeline.report.words import counted
+from topics.decisions import Admitted, Decision, Matched
+from topics.events import WorkloadFinished
+from topics.times import format_time
+
+
+def estimate_start(moment: Moment, name: str, seconds: float) -> EstimatedStart:
+    """For an admitted workload, its start is when its last task is matched."""
+    budget = Budget(seconds)
+    future = _future(moment)
+    workloads = future.scheduler.state.workloads
+    was_admitted = workloads[name].run is not None
+    ended: set[str] = set()
+    while (due := future.next_due()) is not None:
+        if budget.left() <= 0:
+            reached = format_time(max(moment.time, future.scheduler.now))
+            return _unknown(f"not before {reached}, which is as far as there was time to look")
+        step = future.step(max(due, moment.time))
+        ended.update(event.workload for event in step.events if type(event) is WorkloadFinished)
+        if name not in workloads or has_started(future.scheduler, name, fully=was_admitted):
+            return _known(moment, step.time, ended)
+    pool, reasons = future.scheduler.state, reasons_of(future.scheduler, name)
+    if endless := holders_of(pool, obstacles(pool, workloads[name], reasons)):
+        lengths = "estimate or duration" if moment.knows_durations else "estimate"
+        return _unknown(f"there is no {lengths} for {counted(len(endless), 'workload')} in its way")
+    return _unknown("waiting alone will not start it")
+
+
+def _future(moment: Moment) -> PoolReplay:
+    """A replay in which every workload's duration is its expected length."""
+    scheduler = Scheduler.restore(moment.scheduler.pool, moment.scheduler.rows())
+    future = PoolReplay(scheduler)
+    for name, workload in scheduler.state.workloads.items():
+        length = moment.length_of(workload)
+        future.submissions[name] = replace(
+            workload.submission, duration=None if length is None else length / 1000
+        )
+        for time, start in _starts(workload.run) if workload.run else ():
+            future.endings.follow(time, [start], future.submissions, scheduler.config)
+    return future
+
+
+def _starts(run: Run) -> list[tuple[int, Decision]]:
+    """The decisions that began it, as far as endings read them."""
+    name = run.workload.name
+    admitted = Admitted(
+        pool="",
+        seq=0,
+        time="",
+        workload=name,
+        queue="",
+        attempt=run.attempt,
+        borrowing=False,
+        pod_sets=(),
+        waited=0,
+    )
+    return [(run.started, admitted)] + [
+        (
+            task.matched_at,
+            Matched(pool="", seq=0, time="", workload=name, task=task.name(), attempt=task.attempt, node=""),
+        )
+        for task in run.tasks.values()
+        if task.attempt and task.container
+    ]
+
+
+def _known(moment: Moment, time: int, ended: set[str]) -> EstimatedStart:
+    workloads = [moment.scheduler.state.workloads[name] for name in ended]
+    by_estimate = [each for each in workloads if not moment.knows_durations or each.submission.duration is None]
+    start = EstimatedStart(time=format_time(time), basis="durations and estimates", message="")
+    if not workloads:
+        start.basis = "timers"
+    elif len(by_estimate) in (0, len(workloads)):
+        start.basis = "estimates" if by_estimate else "durations"
+    start.message = f"from {start.basis}, if nothing else arrives"
+    late = sum(
+        each.run is not None and each.run.started + (each.estimate or 0) < moment.time for each in by_estimate
+    )
+    if late:
+        start.message += f" and overdue work ({counted(late, 'workload')}) ends at once"
+    return start
+
+
+def _unknown(why: str) -> EstimatedStart:
+    return EstimatedStart(time=None, basis=None, message=why)

@@ -1,0 +1,113 @@
+"""A pool at a glance, and its workloads a page at a time."""
+
+from itertools import islice
+from typing import Annotated, Final, Literal
+
+from msgspec import Meta, Struct
+
+from pipeline.core import status
+from pipeline.core.quota.faults import suggest
+from pipeline.core.quota.routing import queue_name
+from pipeline.core.scheduler import Scheduler
+from topics.errors import InputError
+from topics.quantities import Number
+from topics.times import format_time
+from topics.views import Usage, WorkloadStatus
+
+MOST_PER_PAGE: Final = 1000
+
+
+class PoolStatus(Struct, kw_only=True):
+    pool: str
+    worker: str
+    seq: int
+    time: str
+    """Of its latest cycle."""
+    placement: str
+    paused: bool
+    nodes: int
+    capacity: dict[str, Number]
+    """Of the ready nodes."""
+    running_workloads: int
+    waiting_workloads: int
+
+
+class Pools(Struct, kw_only=True):
+    pools: list[PoolStatus] = []
+    problems: list[str] = []
+    """Why the list may lack some."""
+
+
+class Queues(Struct, kw_only=True):
+    pool: str
+    seq: int
+    queues: list[Usage]
+    waiting_for: dict[str, dict[str, int]]
+    """Waiting workloads, by queue and by the code of their first reason."""
+
+
+class WorkloadPage(Struct, kw_only=True):
+    pool: str
+    seq: int
+    total: int
+    """That match, on all pages."""
+    workloads: list[WorkloadStatus]
+    next: int | None
+    """The `after` of the next page."""
+
+
+class WorkloadQuery(Struct, kw_only=True, forbid_unknown_fields=True):
+    status: Literal["pending", "admitted"] | None = None
+    queue: str | None = None
+    user: str | None = None
+    after: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)] = 100
+
+
+def pool_status(scheduler: Scheduler, worker: str) -> PoolStatus:
+    pool = scheduler.state
+    return PoolStatus(
+        pool=pool.name,
+        worker=worker,
+        seq=pool.seq,
+        time=format_time(pool.now),
+        placement=pool.config.placement,
+        paused=pool.config.paused,
+        nodes=len(pool.cluster.nodes),
+        capacity=status.capacity(scheduler),
+        running_workloads=len(pool.workloads) - pool.waiting,
+        waiting_workloads=pool.waiting,
+    )
+
+
+def queues(scheduler: Scheduler) -> Queues:
+    waiting_for: dict[str, dict[str, int]] = {}
+    for (queue, code), count in sorted(status.waiting_by_reason(scheduler).items()):
+        waiting_for.setdefault(queue, {})[code] = count
+    usage = [each for each in status.usage(scheduler) if each.kind == "queue"]
+    return Queues(pool=scheduler.pool, seq=scheduler.seq, queues=usage, waiting_for=waiting_for)
+
+
+def workload_page(scheduler: Scheduler, query: WorkloadQuery) -> WorkloadPage:
+    """In order of arrival, which never changes, so pages neither repeat nor skip while work comes and goes."""
+    pool = scheduler.state
+    queue = None if query.queue is None else queue_name(pool.config, query.queue)
+    if queue is not None and queue not in pool.tree.queues:
+        raise InputError(
+            f"queue: there is no queue {queue}; {suggest(queue, pool.tree.queues, 'check its name')}"
+        )
+    matching = [
+        each
+        for each in pool.workloads.values()
+        if query.status in (None, "admitted" if each.run else "pending")
+        and query.user in (None, each.submission.user)
+        and (queue is None or any(level.name == queue for level in each.queue.path))
+    ]
+    page = list(islice((each for each in matching if each.arrival > query.after), query.limit))
+    return WorkloadPage(
+        pool=pool.name,
+        seq=pool.seq,
+        total=len(matching),
+        workloads=[found for each in page if (found := status.workload(scheduler, each.name))],
+        next=page[-1].arrival if page and page[-1] is not matching[-1] else None,
+    )

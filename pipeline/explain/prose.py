@@ -1,0 +1,194 @@
+"""Answers as text for people. A section is a heading and its lines."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Final, TypeAlias
+
+from pipeline.core.quota.faults import some
+from pipeline.core.scheduler import Scheduler
+from pipeline.explain.answers import DryRun, Explanation, Fix, Holders, Neighbour
+from pipeline.explain.needs import reasons_of
+from pipeline.explain.standing import holders_for, place_of
+from pipeline.report.words import amounts, because, counted, duration
+from topics.decisions import Admitted, Assignment, Finished, Preempted
+from topics.times import parse_time
+
+Section: TypeAlias = tuple[str, list[str]]
+
+_MOST_SHOWN: Final = 5
+
+
+def in_short(scheduler: Scheduler, name: str) -> str:
+    """Its place in line, and who holds what it needs. Empty unless it waits."""
+    pool = scheduler.state
+    workload = pool.workloads.get(name)
+    if workload is None or workload.run is not None:
+        return ""
+    sentences = []
+    if place := place_of(pool, workload):
+        behind = f", behind {place.ahead[0].workload}" if place.ahead else ""
+        sentences.append(
+            f"Number {place.position:,} of {place.waiting:,} in queue {workload.queue.name}{behind}."
+        )
+    if holders := holders_for(pool, workload, reasons_of(scheduler, name), lambda _: None):
+        largest = holders.largest[0]
+        sentences.append(
+            f"What it needs is held by {counted(holders.count, 'workload')} in {_by_queue(holders, 3)}; "
+            f"the largest is {largest.workload}, with {_size(largest)}."
+        )
+    return " ".join(sentences)
+
+
+def explanation_sections(answer: Explanation) -> Iterator[Section]:
+    yield _headline(answer), []
+    yield from _wait_sections(answer)
+    if len(answer.history) > 1:
+        yield "What happened", [f"{_time(each.time)}  {_decision(each)}" for each in answer.history]
+    if answer.at_submission:
+        yield f"When it was submitted, {_time(answer.at_submission.time)}, it had to wait.", []
+        yield from _wait_sections(answer.at_submission)
+
+
+def dry_run_sections(answer: DryRun) -> Iterator[Section]:
+    verdict = {"admitted": "would start", "pending": "would wait", "rejected": "would be rejected"}[
+        answer.status
+    ]
+    if answer.status == "admitted" and answer.reasons:
+        verdict = "would be admitted"
+    where = f"in queue {answer.queue} of pool {answer.pool}{', on borrowed quota' if answer.borrowing else ''}"
+    yield f"At {_time(answer.time)}, {answer.workload} {verdict} {where}.", []
+    if answer.explanation:
+        yield from _wait_sections(answer.explanation)
+        return
+    if answer.reasons:
+        yield "Why" if answer.status == "rejected" else "But", [reason.message for reason in answer.reasons]
+    if answer.status == "admitted":
+        yield "Where", list(_placement(answer))
+        victims = [
+            f"{d.workload} (queue {d.queue}, after {duration(d.ran)}): {because(d.reasons)}"
+            for d in answer.preempts
+        ]
+        yield ("It would evict", victims) if victims else ("It would evict nobody.", [])
+
+
+def _placement(answer: DryRun) -> Iterator[str]:
+    for pod_set in answer.pod_sets:
+        flavors = some(dict.fromkeys(pod_set.flavors.values()))
+        tasks = f"pod set {pod_set.name}: {counted(pod_set.count, 'task')}"
+        yield f"{tasks} of flavor {flavors}" if flavors else tasks
+    for task in answer.tasks[: 4 * _MOST_SHOWN]:
+        devices = f", devices {some(map(str, task.devices))}" if task.devices else ""
+        yield f"{task.task} on {task.node}{f' in {task.container}' if task.container else ''}{devices}"
+    yield from _more(len(answer.tasks) - 4 * _MOST_SHOWN)
+
+
+def _headline(answer: Explanation) -> str:
+    name, since = answer.workload, answer.since or answer.time
+    where = f"queue {answer.queue} of pool {answer.pool}" if answer.queue else f"pool {answer.pool}"
+    if answer.status in ("finished", "rejected"):
+        verb = "finished" if answer.status == "finished" else "was rejected"
+        return f"{name} {verb} at {_time(since)}, in {where}."
+    length = _between(since, answer.time)
+    asks = f"{amounts(answer.requests) or 'no resources'} at priority {answer.priority}"
+    if answer.status == "pending":
+        return f"At {_time(answer.time)}, {name} has waited {length} in {where}, for {asks}."
+    nodes = f", on {some(answer.nodes)}" if answer.nodes else ""
+    return f"At {_time(answer.time)}, {name} has been admitted for {length} in {where}, with {asks}{nodes}."
+
+
+def _wait_sections(answer: Explanation) -> Iterator[Section]:
+    if answer.reasons:
+        yield "Why", [reason.message for reason in answer.reasons]
+    if start := answer.estimated_start:
+        when = f"{_time(start.time)}, in {_between(answer.time, start.time)}" if start.time else "unknown"
+        yield "Estimated start", [f"{when} ({start.message})"]
+        yield from _fix_sections(answer)
+    if place := answer.place:
+        ahead = [_neighbour(each, "waiting", answer.time) for each in place.ahead[:_MOST_SHOWN]]
+        title = (
+            f"Place in line: {place.position:,} of {place.waiting:,} in its queue{', behind' if ahead else ''}"
+        )
+        yield title, [*ahead, *_more(place.position - 1 - len(ahead))]
+    if holders := answer.holders:
+        largest = [_neighbour(each, "running", answer.time) for each in holders.largest[:_MOST_SHOWN]]
+        lines = [f"in {_by_queue(holders, _MOST_SHOWN)}", *largest, *_more(holders.count - len(largest))]
+        yield f"Who holds what it needs: {counted(holders.count, 'workload')}", lines
+    is_plain = (
+        len({each.pod_set for each in answer.flavors} | {each.pod_set for each in answer.node_groups}) == 1
+    )
+    is_news = any(reason not in answer.reasons for each in answer.flavors for reason in each.reasons)
+    if len(answer.flavors) > 1 or is_news:
+        yield (
+            "Flavors",
+            [
+                f"{'' if is_plain else f'{each.pod_set}: '}{each.flavor}: {because(each.reasons)}"
+                for each in answer.flavors
+            ],
+        )
+    groups = []
+    for group in answer.node_groups:
+        names = ", ".join(group.examples) + (", ..." if group.count > len(group.examples) else "")
+        groups.append(
+            f"{'' if is_plain else f'{group.pod_set}: '}{counted(group.count, 'node')} {group.message}: {names}"
+        )
+    if groups:
+        yield "Nodes", groups
+
+
+def _fix_sections(answer: Explanation) -> Iterator[Section]:
+    lines = [f"{number}. {_fix(fix)}" for number, fix in enumerate([*answer.fixes, *answer.config_fixes], 1)]
+    if not lines:
+        lines.append("nothing that was tried starts it at this time")
+    if not answer.complete:
+        lines.append("(time ran out before every kind of fix was tried)")
+    yield "What would start it (any one; each was tried on a copy of the pool)", lines
+
+
+def _fix(fix: Fix) -> str:
+    notes = [f"evicts {some(fix.preempts, _MOST_SHOWN)}"] if fix.preempts else []
+    notes += [f"also starts {some(fix.also_starts, 3)}"] if fix.also_starts else []
+    notes += [] if fix.minimal else ["less may do"]
+    return fix.message + (f" [{'; '.join(notes)}]" if notes else "")
+
+
+def _decision(decision: Assignment) -> str:
+    if isinstance(decision, Admitted):
+        return "adopted" if decision.adopted else f"admitted after {duration(decision.waited)}"
+    if isinstance(decision, Finished):
+        return f"{decision.outcome}{'' if decision.ran is None else f' after running {duration(decision.ran)}'}"
+    status = "preempted" if isinstance(decision, Preempted) else decision.__struct_config__.tag
+    return f"{status}: {because(decision.reasons)}"
+
+
+def _neighbour(each: Neighbour, state: str, now: str) -> str:
+    facts = [_size(each), f"queue {each.queue}", *([f"user {each.user}"] if each.user else [])]
+    facts += [f"priority {each.priority}", f"{state} for {_between(each.since, now)}"]
+    if each.expected_end:
+        facts.append(f"ends in {_between(now, each.expected_end)}" if each.expected_end >= now else "overdue")
+    return f"{each.workload}: {', '.join(facts)}"
+
+
+def _size(each: Neighbour) -> str:
+    return amounts(each.requests) or "no resources"
+
+
+def _by_queue(holders: Holders, most: int) -> str:
+    shown = [
+        f"{queue} ({amounts(held)})" if held else queue
+        for queue, held in islice(holders.by_queue.items(), most)
+    ]
+    rest = len(holders.by_queue) - len(shown)
+    return f"queue{'s' if len(shown) > 1 else ''} {', '.join(shown)}{f' and {rest} more' if rest else ''}"
+
+
+def _more(count: int) -> list[str]:
+    return [f"and {count:,} more"] if count > 0 else []
+
+
+def _time(time: str) -> str:
+    """Short, and still what --at takes."""
+    return time.replace(".000Z", "Z")
+
+
+def _between(first: str, last: str) -> str:
+    return duration((parse_time(last) - parse_time(first)) / 1000)
