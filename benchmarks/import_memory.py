@@ -21,7 +21,7 @@ def peak_memory(jobs: int, folder: Path) -> int:
             print(
                 time, draw.randint(1, 20_000), 2 ** draw.randrange(4), draw.randrange(15), sep=",", file=trace
             )
-    arguments = [folder / "trace.csv", "--quota", "80%", "--out", folder / "log.jsonl"]
+    arguments = [str(folder / "trace.csv"), "--quota", "80%", "--out", str(folder / "log.jsonl")]
     _, status, usage = os.wait4(subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.DEVNULL).pid, 0)
     if status:
         sys.exit("the import failed")

@@ -1,0 +1,1 @@
+"""Real workers on a real broker, under load from an independent client."""

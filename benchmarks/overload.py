@@ -1,0 +1,112 @@
+"""A full cluster of mixed shapes with a backlog, in which one workload ends and one arrives in each cycle."""
+
+import time
+from collections.abc import Iterator
+from itertools import count
+from random import Random
+from statistics import median
+from typing import Final, NamedTuple
+
+from benchmarks.driving import Driver, configure, sharing
+from benchmarks.session import Session, expect, fresh, peak_memory
+from benchmarks.table import Row, Target
+from topics.decisions import Admitted
+from topics.events import Event, NodeChanged, Quantities, WorkloadFinished, WorkloadSubmitted
+
+_NODES_PER_QUEUE: Final = 50
+_CORES_AND_GPUS: Final = (1, 0), (2, 0), (4, 0), (8, 0), (16, 0), (2, 0.5), (4, 1), (8, 1), (16, 2), (32, 4)
+_SHAPES: Final[list[Quantities]] = [
+    {"cpu": cores, "memory": f"{cores * gib}Gi", "gpu": gpus}
+    for cores, gpus in _CORES_AND_GPUS
+    for gib in (2, 4, 8)
+]
+_FILLING_CYCLES: Final = 15
+
+
+class Cost(NamedTuple):
+    seconds: float
+    """For each cycle."""
+    starts: float
+    """In each cycle."""
+    running: int
+    waiting: int
+    memory: int
+
+
+class _Cluster:
+    def __init__(self, queues: int) -> None:
+        self.running: list[str] = []
+        self.starts = 0
+        self._queues, self._random, self._numbers = queues, Random(1), count()
+        share = {
+            "cpu": 64 * _NODES_PER_QUEUE,
+            "memory": f"{512 * _NODES_PER_QUEUE}Gi",
+            "gpu": 4 * _NODES_PER_QUEUE,
+        }
+        self.driver = Driver(configure(queues=sharing((f"q{n}" for n in range(queues)), share)))
+        self.cycle(
+            [
+                NodeChanged(node=f"n{n}", allocatable={"cpu": 64, "memory": "512Gi", "gpu": 8 * (n % 2)})
+                for n in range(queues * _NODES_PER_QUEUE)
+            ]
+        )
+
+    def submission(self) -> WorkloadSubmitted:
+        return WorkloadSubmitted(
+            workload=f"w{next(self._numbers)}",
+            queue=f"q{self._random.randrange(self._queues)}",
+            requests=self._random.choice(_SHAPES),
+            count=self._random.choice((1, 1, 1, 1, 2, 4)),
+            priority=self._random.choice((0, 0, 0, 1)),
+        )
+
+    def cycle(self, events: list[Event]) -> None:
+        started = [decision.workload for decision in self.driver.cycle(events) if type(decision) is Admitted]
+        self.running += started
+        self.starts += len(started)
+
+    def turn_over(self, cycles: int) -> float:
+        running, arrivals = self.running, [self.submission() for _ in range(cycles)]
+        began = time.perf_counter()
+        for arrival in arrivals:
+            chosen = self._random.randrange(len(running))
+            running[chosen], running[-1] = running[-1], running[chosen]
+            self.cycle([WorkloadFinished(workload=running.pop()), arrival])
+        return time.perf_counter() - began
+
+
+def overload(session: Session) -> Iterator[Row]:
+    queues, cycles = session.size(10), session.size(2000, least=20)
+    small, big = (fresh(_measure, n, 30, 100 * n, cycles, session.repeats) for n in (queues, 10 * queues))
+    beside = _described(queues, small), small.seconds * 1e6
+    title = f"Overloaded: {_described(10 * queues, big)}"
+    yield Row(title, big.seconds * 1e6, "µs/workload", beside, Target(1.5, 1.1))
+
+
+def large(session: Session) -> Iterator[Row]:
+    queues, cycles = session.size(1000), session.size(500, least=20)
+    cost = fresh(_measure, queues, 4, cycles, cycles, session.repeats)
+    session.facts["seconds per large workload"] = cost.seconds
+    session.facts["bytes per large workload"] = cost.memory / (cost.running + cost.waiting)
+    yield Row(f"Large: {_described(queues, cost)}", cost.seconds * 1e6, "µs/workload")
+
+
+def _described(queues: int, cost: Cost) -> str:
+    return (
+        f"{queues * _NODES_PER_QUEUE:,} nodes, {queues:,} queues, {cost.running:,} running, "
+        f"{cost.waiting:,} waiting, {cost.starts:.2f} starts a cycle"
+    )
+
+
+def _measure(queues: int, workloads_per_node: int, warm_up: int, cycles: int, repeats: int) -> Cost:
+    before, cluster = peak_memory(), _Cluster(queues)
+    batch = queues * _NODES_PER_QUEUE * workloads_per_node // _FILLING_CYCLES
+    for _ in range(_FILLING_CYCLES):
+        cluster.cycle([cluster.submission() for _ in range(batch)])
+    cluster.turn_over(warm_up)
+    cluster.starts = 0
+    seconds = median(cluster.turn_over(cycles) for _ in range(repeats)) / cycles
+    memory, starts, running = peak_memory() - before, cluster.starts / (repeats * cycles), len(cluster.running)
+    expect("starts keeping up with half of the finishes", starts >= 0.5, True)
+    cluster.driver.audit(finished=warm_up + repeats * cycles, rejected=0)
+    return Cost(seconds, starts, running, batch * _FILLING_CYCLES - running, memory)
