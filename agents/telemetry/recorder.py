@@ -14,7 +14,6 @@ from agents.telemetry.settings import Bus, exporter_kind, sampling
 from topics.decisions import Decision, Preempted, Rejected
 from topics.quantities import Number
 from topics.times import to_millis
-from topics.views import Usage
 
 if TYPE_CHECKING:
     from agents.telemetry.metric_export import MetricExport
@@ -104,10 +103,10 @@ class Telemetry:
         owned = self._metrics.gauges.owned(partition)
         owned.waiting[pool], owned.capacity[pool] = waiting, capacity
 
-    def recovered(self, partition: int, seconds: float, cause: str, usage: Iterable[Usage] = ()) -> None:
+    def recovered(self, partition: int, seconds: float, cause: str) -> None:
         self._metrics.recoveries.add(1, cause)
         self._metrics.recovery.of().add(seconds)
-        self._metrics.gauges.owned(partition).update(usage)
+        self._metrics.gauges.owned(partition)
 
     def released(self, partition: int) -> None:
         """Stop reporting a partition's pools, so that a sum over workers counts them once."""

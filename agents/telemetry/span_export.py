@@ -75,7 +75,11 @@ class SpanExport:
             with self._changed:
                 self._changed.wait_for(lambda: self._backlog >= self._batch_size or self._closed, self._delay)
                 taken, self._queue, last = self._queue, deque(), self._closed
-            delivered = self._send(taken)
+            try:
+                delivered = self._send(taken)
+            except Exception:  # a replay would wait for ever on a thread that had died
+                log.exception("spans could not be exported")
+                delivered = False
             with self._changed:
                 self._backlog -= sum(len(decisions) for decisions, _ in taken)
                 if self._offline and not delivered:
