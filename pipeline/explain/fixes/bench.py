@@ -11,7 +11,7 @@ from pipeline.explain.fixes.scene import Scene
 from pipeline.explain.moment import Moment
 from pipeline.explain.needs import has_started, obstacles, reasons_of
 from topics.codec import decode_event, encode
-from topics.decisions import Admitted, Preempted
+from topics.decisions import Admitted, Matched, Preempted
 from topics.errors import InputError
 
 _KEPT_IN_LINE: Final = 48
@@ -45,7 +45,8 @@ class Bench:
         pool = ran[0].state
         workload = pool.workloads[self._name]
         found = obstacles(pool, workload, reasons_of(ran[0], self._name))
-        return Scene(self._moment, pool, workload, found, self._others_started(*ran))
+        starts = sum(isinstance(each, Admitted | Matched) for each in ran[1].decisions)
+        return Scene(self._moment, pool, workload, found, self._others_started(*ran), starts)
 
     def works(self, changes: Changes) -> bool:
         known = self._verdicts.get(frozenset(changes.items()))

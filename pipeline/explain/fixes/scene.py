@@ -21,6 +21,8 @@ class Scene:
     obstacles: list[Obstacle]
     rivals: list[str]
     """Who started in that attempt instead."""
+    starts: int
+    """How many admissions and matches it led to."""
     boldness: int = 1
     """How many times what is missing to ask for. It doubles while the same obstacles remain."""
 

@@ -15,6 +15,7 @@ from pipeline.explain.moment import Moment
 from topics.events import WorkloadChanged
 
 _MOST_ROUNDS: Final = 14
+_MOST_IN_VAIN: Final = 3
 _MOST_MOVES: Final = 4
 _MOST_FIXES: Final = 6
 
@@ -99,9 +100,13 @@ class _Search:
     ) -> tuple[Changes, Scene | bool]:
         changes = dict(base)
         met: Counter[frozenset[str]] = Counter()
+        in_vain: Counter[tuple[frozenset[str], int]] = Counter()
         while isinstance(scene, Scene) and met.total() < _MOST_ROUNDS:
             codes = frozenset(obstacle.reason.code for obstacle in scene.obstacles)
             offers = _offers(remedies, replace(scene, boldness=2 ** met[codes]), changes)
+            in_vain[codes, scene.starts] += 1
+            if in_vain[codes, scene.starts] > _MOST_IN_VAIN:  # amounts have no end, and more starts nobody
+                offers = {change: size for change, size in offers.items() if not change.step}
             if not offers:
                 break
             met[codes] += 1
