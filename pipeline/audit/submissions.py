@@ -7,6 +7,7 @@ from pipeline.audit.pool import Pool
 from pipeline.audit.script import due
 from topics.decisions import Admitted, Matched, Rejected
 from topics.events import RunningTask, WorkloadChanged, WorkloadSubmitted
+from topics.limits import MAX_DEVICES
 from topics.times import parse_time
 
 
@@ -101,6 +102,8 @@ def _places(pool: Pool, parts: dict[str, Part], event: WorkloadSubmitted) -> dic
     placement = pool.config.placement
     if placement == "none" or event.running is None:
         return {}
+    if any(len(part.device_shares) > MAX_DEVICES for part in parts.values()):
+        return None
     reported = event.running.tasks
     if not reported and placement == "nodes":
         reported = tuple(
