@@ -107,7 +107,7 @@ def summarize_pool(tally: PoolTally, *, ran_out: bool) -> PoolSummary:
         resource=max(total.use, key=lambda name: _interest(name, total.use[name]), default=None),
         total=total,
         queues=queues,
-        fairness=_ratio(sum(slowdowns) ** 2, len(slowdowns) * sum(each**2 for each in slowdowns)),
+        fairness=_jain(slowdowns),
         matches_by_locality=dict(tally.localities.most_common()),
         rejected=dict(tally.rejected.most_common()),
         never_start=_never_start(tally, ran_out),
@@ -170,6 +170,10 @@ def _mean(resource: str, level_time: int, level: int, span: int) -> Number:
 def _guarantee_met(meters: list[Meter]) -> float | None:
     had = sum(meter.used_time - meter.borrowed_time for meter in meters)
     return _ratio(had, had + sum(meter.owed_time for meter in meters))
+
+
+def _jain(values: list[float]) -> float | None:
+    return _ratio(sum(values) ** 2, len(values) * sum(each**2 for each in values)) if values[1:] else None
 
 
 def _ratio(part: float, whole: float) -> float | None:
