@@ -1,11 +1,14 @@
 """The HTTP server. It listens before the worker exists, so that probes are answered during the start."""
 
+import logging
 import socket
+from errno import EADDRINUSE
 from hashlib import sha256
 from hmac import compare_digest
 from typing import Final, Self
 
 from aiohttp import web
+from msgspec.structs import fields
 
 from agents.http.api import Api, Handler, respond
 from agents.http.errors import error_body, refusal
@@ -17,6 +20,9 @@ from topics.codec import encode
 from topics.errors import InputError
 from topics.limits import MAX_EVENT_BYTES
 
+log = logging.getLogger(__name__)
+
+_DEFAULT_HTTP: Final = next(field.default for field in fields(Settings) if field.name == "http")
 _OPEN_PATHS: Final = ("/healthz", "/readyz")
 
 
@@ -58,7 +64,7 @@ class Server:
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True)
         await self._runner.setup()
         try:
-            await web.TCPSite(self._runner, self._host, self._port).start()
+            await self._listen()
         except OSError as error:
             await self.__aexit__()
             raise InputError(f"http: cannot listen on {self.address}: {error.strerror}") from None
@@ -68,6 +74,16 @@ class Server:
     async def __aexit__(self, *_: object) -> None:
         await self._runner.cleanup()
         await self._peers.close()
+
+    async def _listen(self) -> None:
+        """With the default address, a second worker on one machine takes any free port."""
+        try:
+            await web.TCPSite(self._runner, self._host, self._port).start()
+        except OSError as error:
+            if error.errno != EADDRINUSE or self._settings.http != _DEFAULT_HTTP or self._settings.advertise:
+                raise
+            await web.TCPSite(self._runner, self._host, 0).start()
+            log.warning("%s is in use, so HTTP is on port %d", self.address, self._runner.addresses[0][1])
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -31,7 +31,7 @@ class Bench:
         self._fully = moment.scheduler.state.workloads[name].run is not None
         self._light = _lightened(moment, name)
         self._verdicts: dict[frozenset[tuple[Change, int]], bool] = {}
-        self._start_anyway = set(self._others_started(*moment.rerun(())))
+        self._start_anyway = set(self._others_started(*self._light.rerun(())))
 
     def attempt(self, changes: Changes) -> Scene | bool:
         """True if the workload starts, False if the changes cannot be made, or else what stands in the way."""

@@ -67,12 +67,16 @@ class _Search:
             if scene:
                 self._settle(base)
             return
-        for remedy in (work.shorter_estimate, *_TO_GET_AHEAD):
+        for remedy in (work.shorter_estimate, work.higher_priority):
             self._try([remedy], base, scene)
-        enough = [remedy for remedy in _SUPPLIES if self._try_supply([remedy], base, scene)]
-        for pair in _PAIRS:
-            if not any(remedy in enough for remedy in pair):
-                self._try_supply(pair, base, scene)
+        # What is supplied goes to those ahead first. Passing them takes less of it, and is quicker to find.
+        supplies: dict[tuple[Remedy, ...], Fix] = {}
+        for remedies in (*((remedy,) for remedy in _SUPPLIES), *_PAIRS):
+            is_new = not any((remedy,) in supplies for remedy in remedies)
+            applies = is_new and any(any(remedy(scene)) for remedy in remedies)
+            if applies and (fix := self._try([*remedies, *_TO_GET_AHEAD], base, scene)):
+                supplies[remedies] = fix
+        self._try([work.held_rivals], base, scene)
         moves = (
             [{**base, move: 1} for move in work.moves(scene)[:_MOST_MOVES]] if not scene.workload.run else []
         )
@@ -81,15 +85,9 @@ class _Search:
         for start in (base, *moves):
             if not self._found:
                 self._try(_EVERYTHING, start, self._bench.attempt(start))
-
-    def _try_supply(self, remedies: Sequence[Remedy], base: Changes, scene: Scene) -> bool:
-        """What is supplied may go to others first, and then it takes less to get ahead of them as well."""
-        if not any(any(remedy(scene)) for remedy in remedies):
-            return False
-        alone = self._try(remedies, base, scene)
-        if alone is None or alone.also_starts or not alone.minimal:
-            return bool(self._try([*remedies, *_TO_GET_AHEAD], base, scene) or alone)
-        return True
+        for supply, fix in supplies.items():
+            if any(type(event) is WorkloadChanged for event in fix.events):
+                self._try(supply, base, scene)
 
     def _try(self, remedies: Sequence[Remedy], base: Changes, scene: Scene | bool) -> Fix | None:
         changes, result = self._grow(remedies, base, scene)

@@ -1,8 +1,10 @@
 import pytest
 
+from agents.http import server
+from agents.settings import Settings
+from agents.telemetry import Telemetry
 from tests.agents.workers import eventually
-
-pytestmark = pytest.mark.kafka
+from topics.errors import InputError
 
 STUCK_COMMITS = """
 import aiokafka, asyncio, os
@@ -17,6 +19,22 @@ import agents.worker; agents.worker._READ_SECONDS = 0.5
 """
 
 
+async def test_where_it_listens(monkeypatch, caplog):
+    def listening(http):
+        return server.Server(Settings(broker="unused", http=http), Telemetry())
+
+    with pytest.raises(InputError, match="not loopback, so api_token must be set"):
+        listening("0.0.0.0:0")
+    async with listening("127.0.0.1:0") as first:
+        with pytest.raises(InputError, match=f"cannot listen on {first.address}"):
+            await listening(first.address).__aenter__()
+        monkeypatch.setattr(server, "_DEFAULT_HTTP", first.address)
+        async with listening(first.address) as second:
+            assert first.address != second.address == second.advertised
+            assert "is in use" in caplog.text
+
+
+@pytest.mark.kafka
 def test_probes_metrics_and_only_committed_tasks(deployment, tmp_path):
     switch = tmp_path / "stuck"
     worker = deployment.worker(prelude=STUCK_COMMITS.format(switch=str(switch))).wait_ready()

@@ -66,7 +66,8 @@ def test_what_a_fix_frees_goes_to_those_ahead_unless_it_passes_them():
     assert [(fix.message, fix.also_starts) for fix in answer.fixes] == [
         ("raise the guarantee of queue default in flavor default by 3 gpu to 4 gpu", ["b", "c"]),
         (
-            "raise the guarantee of queue default in flavor default by 1 gpu to 2 gpu; and raise its priority to 1",
+            "raise the guarantee of queue default in flavor default by 1 gpu to 2 gpu; "
+            "and raise its priority to 1",
             [],
         ),
         ("end a; and raise its priority to 1", []),
