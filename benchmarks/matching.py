@@ -19,7 +19,10 @@ _SIZE: Final[Quantities] = {"cpu": 1, "memory": "1Gi"}
 def matching(session: Session) -> Iterator[Row]:
     waiting, steps = session.size(10_000), session.size(5000)
     for kind, targets, target in (("affinity", _CONTAINERS // 2, Target(3, 10)), ("node-local", 0, None)):
-        tez = peer_seconds("TezMatching", session.repeats, steps, waiting, _CONTAINERS, targets)
+        warm_ups = 5 if targets else 50  # rounds without affinity are over before the JVM has compiled them
+        tez = peer_seconds(
+            "TezMatching", session.repeats, steps, waiting, _CONTAINERS, targets, warm_ups=warm_ups
+        )
         ours = session.median(_match, steps, waiting, targets)
         title = f"Matching with {waiting:,} {kind} requests on one host"
         yield Row(title, steps / ours, "matches/s", ("Tez", steps / tez), target)

@@ -1,6 +1,7 @@
 """A bare transactional relay: `python -m benchmarks.live.relay BROKER SOURCE TARGET [patched]`."""
 
 import asyncio
+import logging
 import sys
 from importlib import import_module
 
@@ -19,7 +20,10 @@ async def relay(broker: str, source: str, target: str) -> None:
         enable_auto_commit=False,
         auto_offset_reset="earliest",
     )
-    producer = AIOKafkaProducer(bootstrap_servers=broker, transactional_id=name, max_batch_size=2**19)
+    # The broker now and then asks for a retry, and the default wait of 100 ms would flatter allotter.
+    producer = AIOKafkaProducer(
+        bootstrap_servers=broker, transactional_id=name, max_batch_size=2**19, retry_backoff_ms=10
+    )
     async with consumer, producer:
         while True:
             for partition, records in (await consumer.getmany(timeout_ms=1000)).items():
@@ -32,5 +36,6 @@ async def relay(broker: str, source: str, target: str) -> None:
 if __name__ == "__main__":
     if sys.argv[4:] == ["patched"]:
         import_module("agents.workarounds.clients")
+    logging.basicConfig(level=logging.ERROR)
     tune_interpreter()
     asyncio.run(relay(*sys.argv[1:4]))
