@@ -83,6 +83,7 @@ class Faults:
 
     def worker_leaves(self):
         worker = self._take_worker()
+        eventually(lambda: worker.get("/healthz")[0], 120)  # while it still imports, SIGTERM just ends it
         assert worker.stop() == 0, worker.log.read_text()[-3000:]
 
     def restart_broker(self):

@@ -8,6 +8,7 @@ import signal
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -68,11 +69,17 @@ def run(folder, kinds, events, seed, say=print):
 
         say(f"{time.monotonic() - began:6.0f} s  checking")
         decisions, export = oracle.visible_decisions(deployment), deployment.export()
+        threads = stack.enter_context(ThreadPoolExecutor())
+        slow = [
+            threads.submit(check, decisions, export, folder)
+            for check in (oracle.check_replay, oracle.check_audit)
+        ]
         oracle.check_inputs(traffic, export, deployment)
         held = oracle.held_by_decisions(traffic, decisions)
         oracle.check_usage(held, tables, "the usage tables")
         oracle.check_usage(held, deployment.latest("usage").values(), "the usage topic")
-    oracle.check_audit(export, oracle.check_replay(decisions, export, folder))
+    for check in slow:
+        check.result()
     decided = sum(map(len, decisions.values()))
     say(f"Survived {len(kinds)} faults over {len(traffic.sent):,} events and {decided:,} decisions.")
     say(f"It took {time.monotonic() - began:.0f} s. The faults were {dict(Counter(kinds))}")

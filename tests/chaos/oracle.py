@@ -57,11 +57,13 @@ def check_replay(decisions, export, folder):
                 f"{place} differs: {line}"
             )
     assert counts == {pool: len(found) for pool, found in decisions.items()}
-    return replayed
 
 
-def check_audit(export, decisions_file):
-    _run("audit", export, "--decisions", decisions_file)
+def check_audit(decisions, export, folder):
+    visible = folder / "decisions.jsonl"
+    with visible.open("wb") as lines:
+        lines.writelines(decision + b"\n" for found in decisions.values() for decision in found)
+    _run("audit", export, "--decisions", visible)
 
 
 def held_by_decisions(traffic, decisions):
