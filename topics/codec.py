@@ -53,14 +53,14 @@ def decode_event(data: bytes, default_type: str | None = None) -> Event:
 
 
 def convert_event(fields: Any, default_type: str | None = None) -> Event:
-    """Build an event from parsed JSON. A null field counts as left out, as many producers mean it."""
+    """Build an event from parsed JSON. As many producers mean them, null is left out and 3.0 is 3."""
     if not isinstance(fields, dict):
         raise InputError("an event must be a JSON object")
     name = fields.get("type") or default_type
     if not isinstance(name, str) or name not in EVENT_TYPES:
         raise InputError(_unknown_type(name))
     # In a configuration, null is a value: it means never.
-    present = {key: value if key == "config" else _without_nulls(value) for key, value in fields.items()}
+    present = {key: value if key == "config" else _tidied(value) for key, value in fields.items()}
     try:
         return msgspec.convert(_drop_nulls(present), EVENT_TYPES[name])
     except msgspec.ValidationError as error:
@@ -71,14 +71,14 @@ def _drop_nulls(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _without_nulls(value: Any) -> Any:
+def _tidied(value: Any) -> Any:
     """Objects in lists are structs. Other objects are maps, where a null amount must stay an error."""
     if isinstance(value, list):
         items = (_drop_nulls(item) if isinstance(item, dict) else item for item in value)
-        return [_without_nulls(item) for item in items]
+        return [_tidied(item) for item in items]
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items()}
-    return value
+        return {key: _tidied(item) for key, item in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def _unknown_type(name: object) -> str:

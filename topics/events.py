@@ -6,7 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from topics.config import Config
 from topics.errors import InputError
-from topics.limits import MAX_DEVICES, MAX_LABELS, MAX_RESOURCES
+from topics.limits import MAX_ANNOTATIONS, MAX_DEVICES, MAX_LABELS, MAX_NAME_LENGTH, MAX_RESOURCES
 from topics.quantities import WHOLE, Quantity, is_device, parse_quantity
 from topics.selectors import Affinity, Labels, Name, Taints, Tolerations
 from topics.times import Seconds, Timestamp, parse_time
@@ -21,7 +21,7 @@ Seq: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Devices: TypeAlias = Annotated[
     tuple[Annotated[int, Meta(ge=0, lt=MAX_DEVICES)], ...], Meta(max_length=MAX_DEVICES)
 ]
-Traceparent: TypeAlias = Annotated[str, Meta(max_length=512)]
+Tag: TypeAlias = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 Outcome: TypeAlias = Literal["succeeded", "failed", "cancelled"]
 NodeState: TypeAlias = Literal["ready", "unready", "cordoned", "draining", "removed"]
 
@@ -82,7 +82,7 @@ class Tasks(Part, kw_only=True):
     hosts: Names = ()
     racks: Names = ()
     container: Name | None = None
-    signature: str | None = None
+    signature: Tag | None = None
 
     def __post_init__(self) -> None:
         _check_quantities("requests", self.requests)
@@ -120,13 +120,13 @@ class WorkloadSubmitted(Tasks, kw_only=True, tag_field="type", tag="workload-sub
 
     time: Timestamp | None = None
     pool: Name = DEFAULT_POOL
-    traceparent: Traceparent | None = None
+    traceparent: Tag | None = None
     workload: Name
     queue: Name = "default"
-    user: str | None = None
+    user: Tag | None = None
     groups: Names = ()
     """The user's groups, primary first, for the configuration's `routes`."""
-    owner: str | None = None
+    owner: Tag | None = None
     priority: Priority | None = None
     priority_class: Name | None = None
     held: bool = False
@@ -142,6 +142,11 @@ class WorkloadSubmitted(Tasks, kw_only=True, tag_field="type", tag="workload-sub
     def __post_init__(self) -> None:
         if self.recorded_start is not None:
             _check_time("recorded_start", self.recorded_start)
+        if (
+            self.annotations
+            and sum(map(len, [*self.annotations, *self.annotations.values()])) > MAX_ANNOTATIONS
+        ):
+            raise InputError(f"annotations: they may have {MAX_ANNOTATIONS} characters in all")
         if not self.pod_sets:
             Tasks.__post_init__(self)
             return
@@ -162,7 +167,7 @@ _BARE: Final = Tasks()
 class _Event(Part, kw_only=True, tag_field="type"):
     time: Timestamp | None = None
     pool: Name = DEFAULT_POOL
-    traceparent: Traceparent | None = None
+    traceparent: Tag | None = None
 
 
 class WorkloadChanged(_Event, kw_only=True, tag="workload-changed"):
@@ -202,7 +207,7 @@ class ContainerAllocated(_Event, kw_only=True, tag="container-allocated"):
     resources: Quantities
     rack: Name | None = None
     priority: Priority | None = None
-    owner: str | None = None
+    owner: Tag | None = None
 
     def __post_init__(self) -> None:
         _check_quantities("resources", self.resources)

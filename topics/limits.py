@@ -6,6 +6,7 @@ MAX_EVENT_BYTES: Final = 900_000  # leaves room for an envelope within Kafka's d
 MAX_NESTING: Final = 64
 MAX_NAME_LENGTH: Final = 512
 MAX_LABELS: Final = 1024  # also taints, tolerations, selector keys and annotations
+MAX_ANNOTATIONS: Final = 32_768  # characters in all, since every match repeats them
 MAX_RESOURCES: Final = 256  # names in one request, node or container
 MAX_DEVICES: Final = 4096  # of one resource on one node
 MAX_AMOUNT: Final = 2**63 - 1  # in bytes or thousandths

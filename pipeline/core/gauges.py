@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 
 class Gauge:
-    """A reading that only rises when something is released or added."""
+    """A reading. Whoever may have raised it tells the agenda."""
 
     def reading(self, enough: int) -> int:
         """May stop counting at `enough`."""
@@ -19,3 +19,16 @@ class Gauge:
 
 Bar: TypeAlias = tuple[Gauge, int]
 """A gauge and the reading that it has yet to reach."""
+
+
+class Counter(Gauge):
+    """How often something has happened."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def reading(self, enough: int) -> int:
+        return self.count
+
+    def next_bar(self) -> Bar:
+        return self, self.count + 1

@@ -11,6 +11,7 @@ from pipeline.core.placement.capacity import Capacity
 from pipeline.core.placement.cluster import Cluster
 from pipeline.core.placement.nodes import Node
 from pipeline.core.placement.scoring import Scorer
+from pipeline.core.preemption.prospects import Prospects
 from pipeline.core.quota.bounds import Bounds, Slot
 from pipeline.core.quota.history import History
 from pipeline.core.quota.tree import Queue, QueueTree
@@ -72,6 +73,7 @@ class Pool:
         self.size: Resources = {}  # of the cluster, or without nodes of the quotas
         self.layout = 0  # changes whenever what an empty pool could hold does
         self.agenda = Agenda(self.cluster, self.size)
+        self.prospects = Prospects(self.agenda, self.size)
         self.timers = Timers()
         self.users: dict[str, User] = {}
         self.waiting = 0

@@ -151,9 +151,9 @@ class Scheduler:
 
     def _start_all(self) -> None:
         pool = self.state
+        if pool.deferred:
+            start_deferred(pool)
         for admissions in count():
-            if pool.deferred:
-                start_deferred(pool)
             pool.agenda.wake_restless()
             start = next_start(pool, admissions)
             if start is None:

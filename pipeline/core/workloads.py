@@ -158,6 +158,14 @@ class Run:
             add(total, part.request, self.live[part.index])
         return total
 
+    def amounts(self) -> dict[Account, int]:
+        """What it is charged in all."""
+        amounts = dict.fromkeys(self.counters, 1)
+        for charges, tasks in zip(self.charges, self.live, strict=True):
+            for account, amount in charges if tasks else ():
+                amounts[account] = amounts.get(account, 0) + amount * tasks
+        return amounts
+
     def charge(self, sign: int) -> None:
         """Add all of its usage to the ledger, or with -1 take it out."""
         for index, charges in enumerate(self.charges):

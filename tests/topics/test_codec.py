@@ -58,7 +58,7 @@ def test_a_refusal_names_the_field(fields, named):
 
 
 def test_brackets_in_text_are_not_nesting():
-    assert submit(user='\\"[' * 200).user == '\\"[' * 200
+    assert submit(user='\\"[' * 150).user == '\\"[' * 150
 
 
 def test_an_array_is_split_so_that_one_bad_event_spoils_no_other():
@@ -99,3 +99,10 @@ def test_any_json_is_refused_cleanly_or_survives_a_round_trip(event_type, fields
 def test_bytes_that_are_no_event_are_refused(data):
     with pytest.raises(InputError):
         decode_event(data, "workload-finished")
+
+
+def test_a_whole_number_written_with_a_point_is_an_integer():
+    event = decode_event(b'{"workload": "w", "priority": 10.0, "count": 2.0}', "workload-submitted")
+    assert (event.priority, event.count) == (10, 2)
+    with pytest.raises(InputError, match="count"):
+        decode_event(b'{"workload": "w", "count": 2.5}', "workload-submitted")

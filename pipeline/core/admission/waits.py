@@ -1,10 +1,10 @@
 """Why a workload waits at this moment, with the numbers."""
 
 from pipeline.core.admission.bids import amounts_of, demand_for, limit_amounts
+from pipeline.core.admission.obstacles import fits_its_rules
 from pipeline.core.admission.proposals import propose
 from pipeline.core.ordering.lines import Line
 from pipeline.core.ordering.reservations import Reservations
-from pipeline.core.placement.gangs import Member, place
 from pipeline.core.pool import Pool
 from pipeline.core.quota.accounts import Account
 from pipeline.core.quota.limits import RUNNING, user_share
@@ -142,12 +142,10 @@ def _room(pool: Pool, workload: Workload, plan: Plan, part: Part, options: tuple
     room = demand.reading(part.min_count)
     facts = {"pod_set": part.name, "flavor": (options[-1].name or None) if options else None}
     if room >= part.min_count:
-        avoid = workload.retries.avoid if workload.retries else ()
-        rules = [f"{rule.kind} {rule.label or 'node'}" for rule in part.constraints if rule.hard]
-        rules += [f"avoid {name}" for name in avoid]
-        member = Member(part, demand, part.min_count, workload.pod_set(part))
-        if not rules or place(pool.cluster, [member], lambda node: node.name in avoid) is not None:
+        if fits_its_rules(pool, workload, part, demand):
             return []
+        rules = [f"{rule.kind} {rule.label or 'node'}" for rule in part.constraints if rule.hard]
+        rules += [f"avoid {name}" for name in (workload.retries.avoid if workload.retries else ())]
         return [reason("constraint", detail=", ".join(rules), **facts)]
     view = pool.cluster.view(demand.filter)
     nodes = len(view.members)

@@ -6,15 +6,15 @@ from pipeline.core.lifecycle.ledger import enter_run, leave_run
 from pipeline.core.lifecycle.requests import request_for
 from pipeline.core.lifecycle.runs import add_task, begin_run, preempt
 from pipeline.core.lifecycle.tasks import match, want_container
-from pipeline.core.placement.nodes import Node, device_count
+from pipeline.core.placement.nodes import Node, device_count, exceeds_any_node
 from pipeline.core.pool import Pool
-from pipeline.core.quota.accounts import Account
 from pipeline.core.quota.holdings import fill_in_flavors, link_charges
 from pipeline.core.shapes import Part, Shape
 from pipeline.core.workloads import Run, Task, Workload
 from topics.decisions import AdmittedPodSet
 from topics.errors import InputError
 from topics.events import Running, RunningTask
+from topics.limits import MAX_DEVICES
 from topics.reasons import reason
 from topics.times import parse_time
 
@@ -27,6 +27,8 @@ def locate_tasks(pool: Pool, shape: Shape, running: Running) -> Places:
     places: Places = {}
     if pool.config.placement == "none":
         return places
+    if any(exceeds_any_node(part) for part in shape.parts):
+        raise InputError(f"requests: a running task cannot have more than {MAX_DEVICES} devices")
     for index, task in enumerate(running.tasks):
         field = f"running.tasks[{index}]"
         located = shape.locate(task.task)
@@ -77,7 +79,7 @@ def adopt(pool: Pool, workload: Workload, places: Places) -> None:
     run.pod_sets = tuple(AdmittedPodSet(part.name, run.live[part.index], {}) for part in shape.parts)
     fill_in_flavors(run, pool.config.flavors, afresh=True)
     link_charges(run)
-    begin_run(pool, run, _charges(run))
+    begin_run(pool, run, run.amounts())
 
     for task in run.tasks.values():
         if task.node is not None:
@@ -86,14 +88,6 @@ def adopt(pool: Pool, workload: Workload, places: Places) -> None:
             want_container(pool, task)
     if workload.queue.draining:
         preempt(pool, run, reason("queue-drained", queue=workload.queue.draining.name))
-
-
-def _charges(run: Run) -> dict[Account, int]:
-    amounts: dict[Account, int] = {}
-    for charges, tasks in zip(run.charges, run.live, strict=True):
-        for account, amount in charges if tasks else ():
-            amounts[account] = amounts.get(account, 0) + amount * tasks
-    return amounts
 
 
 def _book(pool: Pool, task: Task, node: Node) -> None:

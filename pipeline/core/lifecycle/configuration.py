@@ -13,6 +13,7 @@ from pipeline.core.placement.capacity import Capacity
 from pipeline.core.placement.fragmentation import LeastFragmentation
 from pipeline.core.placement.scoring import Scorer, Spread
 from pipeline.core.pool import Pool
+from pipeline.core.preemption.prospects import Prospects
 from pipeline.core.quota.holdings import fill_in_flavors, link_charges
 from pipeline.core.quota.resolution import flavor_totals, follows_cluster, resolve
 from pipeline.core.quota.routing import count_member
@@ -114,6 +115,8 @@ def derive(pool: Pool, retired: dict[str, str | None], scorer: Scorer) -> None:
     pool.capacity = Capacity(config.flavors, pool.cluster.nodes.values())
     pool.follows_cluster = follows_cluster(config)
     pool.agenda = Agenda(pool.cluster, pool.size)
+    pool.prospects = Prospects(pool.agenda, pool.size)
+    pool.cluster.on_growth = pool.prospects.node_grew if pool.tree.preempts else None
     pool.bounds = None
     follow_cluster(pool)
 
@@ -150,6 +153,7 @@ def follow_cluster(pool: Pool) -> None:
             pool.bounds = bounds
             pool.tree.set_bounds(bounds)
             pool.agenda.wake_all()
+            pool.prospects.resize(pool.size)
             pool.touch_queues()
     size: Resources = dict(pool.capacity.total)
     if not size:
@@ -159,3 +163,4 @@ def follow_cluster(pool: Pool) -> None:
     if size != pool.size:
         pool.size = size
         pool.agenda.resize(size)
+        pool.prospects.resize(size)

@@ -44,6 +44,8 @@ def refund(pool: Pool, run: Run, part: Part, tasks: int) -> None:
         account.charge(-amount * tasks)
         pool.agenda.refunded(account)
     _tally(pool, run, part, -tasks)
+    if pool.tree.preempts:
+        pool.prospects.run_changed(run, refunded=True)
 
 
 def _tally(pool: Pool, run: Run, part: Part, tasks: int) -> None:
@@ -67,11 +69,14 @@ def index_run(pool: Pool, run: Run) -> None:
         insort(pool.endings, (*_ending_key(run), run))
     if not pool.tree.preempts:
         return
+    lowest = -queue.victims[-1][0] if queue.victims else None
     insort(queue.victims, (*_victim_key(run), run))
+    pool.prospects.run_changed(run, refunded=False)
     if run.started + queue.min_runtime > pool.now:
         pool.timers.set(("protection", "", run.attempt), run.started + queue.min_runtime)
     lines = pool.agenda.queues.get(queue)
-    if lines is not None and queue.settings.preemption.within_queue != "never":
+    if lines is not None and (lowest is None or run.workload.priority < lowest) and queue.preempts:
+        # Lines that had no candidates until now wait on nothing that would tell them.
         for line in lines.by_key.values():
             if (
                 (line.bars is not None or line.borrows_until)

@@ -31,6 +31,7 @@ def begin_stop(pool: Pool, task: Task, node: Node, request: Request | None) -> N
         owner=workload.submission.owner,
     )
     add_stop(pool, Stop(facts, node, task.part, request))
+    pool.prospects.stop_began()
 
 
 def add_stop(pool: Pool, stop: Stop) -> None:

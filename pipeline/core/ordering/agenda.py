@@ -184,6 +184,9 @@ class Agenda:
                 self._gates.ease(level)
                 level = level.parent
 
+    def ease(self, gauge: Gauge) -> None:
+        self._gates.ease(gauge)
+
     def open_gates(self) -> list[Gate]:
         if not self._gates.in_use():
             return []
@@ -191,6 +194,7 @@ class Agenda:
         if self._cluster.eased:
             for demand in self._cluster.eased:
                 self._gates.ease(demand)
+                self._gates.ease(demand.offers)
             self._cluster.eased.clear()
         return self._gates.opened()
 

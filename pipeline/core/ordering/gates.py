@@ -30,7 +30,10 @@ class Gates:
         gauge, threshold = bar
         if gauge not in self._gates:
             self._gates[gauge] = ([], [])
-            gauge.watch()
+            if gauge in self._deserted:
+                del self._deserted[gauge]
+            else:
+                gauge.watch()
         thresholds, gates = self._gates[gauge]
         index = bisect_left(thresholds, threshold)
         if index == len(thresholds) or thresholds[index] != threshold:
@@ -85,6 +88,5 @@ class Gates:
         """At the end of a cycle, since within one a line often returns to the gate that it left."""
         if self._deserted:
             for gauge in self._deserted:
-                if gauge not in self._gates:
-                    gauge.unwatch()
+                gauge.unwatch()
             self._deserted.clear()

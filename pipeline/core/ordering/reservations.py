@@ -26,7 +26,7 @@ def is_due(pool: Pool, head: Workload) -> bool:
 
 
 def _key(line: Line) -> tuple[int, int, int]:
-    return line.queue.tier, 1 if bars_to_own(line.plan, False) else 0, line.rank
+    return line.queue.tier, 1 if bars_to_own(line.plan) else 0, line.rank
 
 
 class Forecast:

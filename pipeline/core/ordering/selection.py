@@ -76,7 +76,7 @@ class _Selection:
 
     def _must_borrow(self, line: Line) -> bool:
         if not line.borrows_until and not (line.may_evict and has_own_candidates(line.head)):
-            bars = bars_to_own(line.plan, False)
+            bars = bars_to_own(line.plan)
             if bars:
                 self._agenda.note_borrowing(line, bars)
         return bool(line.borrows_until)
@@ -131,11 +131,10 @@ class _Selection:
     def _examine(self, line: Line) -> Start | None:
         """Propose a start for the line's head, or put the line to sleep."""
         pool, bars = self._pool, line.bars
-        if (
-            bars is None
-            or line.gates
-            or any(gauge.reading(threshold) >= threshold for gauge, threshold in bars)
-        ):
+        if bars is not None and any(gauge.reading(threshold) >= threshold for gauge, threshold in bars):
+            # A search for victims costs far more than finding the next obstacle.
+            bars = bars_to_start(pool, line) if line.may_evict else None
+        if bars is None:
             start = propose(pool, line.head, line.plan, line.may_evict)
             if start is not None and self._reservations is not None:
                 start = self._reservations.allow(line, start)

@@ -4,7 +4,7 @@ Booking only marks a node stale. The indexes catch up at the next search, and ne
 trying a placement or an eviction and undoing it costs no index work.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heappush
 from itertools import chain
 from typing import Final
@@ -90,6 +90,7 @@ class Cluster:
         self.groups: dict[str, dict[Node, int]] = {}  # where each constraint group has tasks
         self.trials = 0
         self.eased: dict[Demand, None] = {}  # watched demands that gained a node
+        self.on_growth: Callable[[Node], None] | None = None
         self._stale: dict[Node, None] = {}
         self._grown: dict[Node, None] = {}
         self._views: dict[bytes, View] = {}
@@ -210,6 +211,8 @@ class Cluster:
             self._grown.clear()
 
     def _offer(self, node: Node) -> None:
+        if self.on_growth is not None:
+            self.on_growth(node)
         for view in node.views:
             for peak in view.peaks.values():
                 peak.grew(node)
@@ -217,6 +220,7 @@ class Cluster:
             for demand in self._watched:
                 if demand.suits(node) and demand.shortlist is not None:
                     demand.shortlist[node] = None
+                    demand.offers.count += 1
                     self.eased[demand] = None
 
     def demand(self, part: Part, flavors: Iterable[Flavor]) -> Demand:

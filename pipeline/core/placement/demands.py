@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from pipeline.core.gauges import Gauge
+from pipeline.core.gauges import Counter, Gauge
 from pipeline.core.labels import carries, selects, untolerated
 from pipeline.core.placement.nodes import Node
 from pipeline.core.shapes import Part
@@ -61,6 +61,8 @@ class Demand(Gauge):
         self.part = node_filter.part
         self.filter = node_filter
         self.shortlist: dict[Node, None] | None = None  # while watched: every node that fits, and maybe more
+        self.watchers = 0
+        self.offers = Offers(self)
 
     def narrowed(self, label: str | None, value: str) -> Demand:
         return Demand(self.cluster, self.filter.narrowed(label, value))
@@ -72,7 +74,25 @@ class Demand(Gauge):
         return self.cluster.copies(self, enough)
 
     def watch(self) -> None:
+        self.watchers += 1
         self.cluster.watch(self)
 
     def unwatch(self) -> None:
-        self.cluster.unwatch(self)
+        self.watchers -= 1
+        if not self.watchers:
+            self.cluster.unwatch(self)
+            self.offers.count += 1  # from here on, any may go unseen
+
+
+class Offers(Counter):
+    """How often a node that suits a demand has gained room, for work that the room there is cannot serve."""
+
+    def __init__(self, demand: Demand) -> None:
+        super().__init__()
+        self._demand = demand
+
+    def watch(self) -> None:
+        self._demand.watch()
+
+    def unwatch(self) -> None:
+        self._demand.unwatch()

@@ -9,6 +9,7 @@ from pipeline.core.resources import Resources, add
 from pipeline.core.shapes import Part
 from pipeline.core.workloads import Stop, Task
 from topics.events import NodeState
+from topics.limits import MAX_DEVICES
 from topics.quantities import WHOLE, is_device
 from topics.selectors import Taint
 
@@ -27,6 +28,10 @@ Use: TypeAlias = dict[tuple[str, int], int]
 def device_count(amount: int) -> int:
     """How many devices a request sits on."""
     return -(-amount // WHOLE)
+
+
+def exceeds_any_node(part: Part) -> bool:
+    return any(device_count(amount) > MAX_DEVICES for _, amount in part.devices)
 
 
 def _use(bookings: Iterable[Task | Stop]) -> Use:
@@ -95,6 +100,10 @@ class Node:
                 shared = sum(free // amount for free in self.usable_devices(resource))
                 copies = min(copies, shared, sum(self.devices[resource]) // amount)
         return copies
+
+    def spare(self, resource: str) -> int:
+        """All that is free of it, even if that is spread over devices."""
+        return sum(self.usable_devices(resource)) if resource in self.devices else self.free.get(resource, 0)
 
     def usable_devices(self, resource: str) -> list[int]:
         """The free part of each device, with none for one that is unhealthy or overbooked."""

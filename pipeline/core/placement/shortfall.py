@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import TypeAlias
 
 from pipeline.core.placement.demands import Demand
-from pipeline.core.placement.nodes import Node
+from pipeline.core.placement.nodes import Node, exceeds_any_node
 from pipeline.core.placement.scoring import Scorer
 from pipeline.core.resources import Resources, dominant_share
 from pipeline.core.shapes import Part
@@ -74,7 +74,7 @@ class Shortfall:
         self.shapes: dict[tuple[object, ...], NodeShape] = {}
 
     def add(self, demand: Demand, flavor: str | None, tasks: int) -> None:
-        if demand.filter.pinned is not None:
+        if demand.filter.pinned is not None or exceeds_any_node(demand.part):
             return  # no new node could help
         part = demand.part
         labels = dict(sorted({**part.selector, **dict(demand.filter.labels)}.items()))

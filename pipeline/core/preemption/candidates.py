@@ -19,14 +19,17 @@ def merged(streams: Iterable[Iterator[Run]]) -> Iterator[Run]:
     return iter(merge(*streams, key=order))
 
 
+def highest_own_victim(workload: Workload) -> int:
+    """The priority up to which it may evict in its own queue, if it may at all."""
+    return workload.priority - (workload.queue.settings.preemption.within_queue == "lower-priority")
+
+
 def has_own_candidates(workload: Workload) -> bool:
     """May err towards True."""
     queue = workload.queue
-    policy = queue.settings.preemption.within_queue
-    if policy == "never" or not queue.victims:
+    if queue.settings.preemption.within_queue == "never" or not queue.victims:
         return False
-    lowest = -queue.victims[-1][0]
-    return lowest < workload.priority or (lowest == workload.priority and policy != "lower-priority")
+    return -queue.victims[-1][0] <= highest_own_victim(workload)
 
 
 def holds(run: Run, slots: Collection[Slot]) -> bool:

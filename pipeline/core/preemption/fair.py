@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from pipeline.core.preemption.candidates import Need, Policy, borrows, merged, order
+from pipeline.core.quota.bounds import Slot
 from pipeline.core.quota.shares import Share, borrows_anything, share
 from pipeline.core.quota.tree import Queue
 from pipeline.core.workloads import Run
@@ -34,9 +35,8 @@ class Fair(Policy):
             self._shares[queue] = share(queue, self._need.bid.pool.size)
         return self._shares[queue]
 
-    def _within_guarantee(self) -> bool:
-        need = self._need
-        return bool(need.queue.quotas) and not borrows(need.queue, need.contested or need.slots)
+    def _within_guarantee(self, slots: list[Slot]) -> bool:
+        return bool(self._need.queue.quotas) and not borrows(self._need.queue, slots)
 
     def _sides(self, rival: Queue) -> tuple[Queue, Queue]:
         """The preemptor's and the rival's branch directly under their common ancestor."""
@@ -59,7 +59,7 @@ class Fair(Policy):
         if need.has_quota():
             return True
         self._shares.clear()
-        within_guarantee = self._within_guarantee()
+        within_guarantee = self._within_guarantee(need.contested or need.slots)
         streams = {need.queue: _Stream(need.own_candidates(need.contested))}
         for rival in need.rivals():
             if borrows(rival, need.contested):
@@ -88,10 +88,13 @@ class Fair(Policy):
             # Evicting only lowers their share, and the second strategy looks at the first rejected alone.
             rejected.append(stream.pop())
             stream.next = None
+        last: Run | None = None
         while stream.next is not None:
             run = stream.pop()
-            if self._share(ours) <= self._share_without(theirs, run):
+            alike = last is not None and (run.charges, run.live) == (last.charges, last.live)
+            if not alike and self._share(ours) <= self._share_without(theirs, run):
                 return run
+            last = run
             rejected.append(run)
         return None
 
@@ -121,7 +124,9 @@ class Fair(Policy):
         by_share: dict[Share, list[Queue]] = {}
         for rival in need.rivals():
             ours, theirs = self._sides(rival)
-            if need.hogs_room(rival) and (self._within_guarantee() or self._share(ours) < self._share(theirs)):
+            if need.hogs_room(rival) and (
+                self._within_guarantee(need.slots) or self._share(ours) < self._share(theirs)
+            ):
                 by_share.setdefault(self._share(theirs), []).append(rival)
         foreign = (
             merged(need.foreign_candidates(rival, None) for rival in by_share[each])
@@ -139,9 +144,10 @@ class Fair(Policy):
             rival.quotas and not all(map(borrows_anything, need.branch_of(rival)))
         ):
             return False
-        return self._within_guarantee() or self._share(ours) < self._share(theirs)
+        return self._within_guarantee(need.slots) or self._share(ours) < self._share(theirs)
 
     def reason_for(self, run: Run) -> str:
-        if run.workload.queue is self._need.queue:
+        need = self._need
+        if run.workload.queue is need.queue:
             return "priority"
-        return "reclaimed" if self._within_guarantee() else "fair-share"
+        return "reclaimed" if self._within_guarantee(need.contested or need.slots) else "fair-share"

@@ -44,6 +44,8 @@ def _holdings(run: Run) -> dict[Node, Resources]:
     holdings: dict[Node, Resources] = {}
     for task in run.tasks.values():
         if task.node is not None and task.container is None:
+            if len(run.tasks) == 1:
+                return {task.node: task.part.request}
             add(holdings.setdefault(task.node, {}), task.part.request)
     return dict(sorted(holdings.items(), key=lambda holding: holding[0].name))
 
@@ -51,8 +53,7 @@ def _holdings(run: Run) -> dict[Node, Resources]:
 def _might_gain(node: Node, member: Member, freeable: Resources) -> bool:
     copies = node.copies(member.part) + 1
     for resource, amount in member.part.request.items():
-        free = sum(node.usable_devices(resource)) if resource in node.devices else node.free.get(resource, 0)
-        if free + freeable.get(resource, 0) < amount * copies:
+        if node.spare(resource) + freeable.get(resource, 0) < amount * copies:
             return False
     return True
 

@@ -5,9 +5,11 @@ from collections import Counter
 import pytest
 
 from pipeline.core import status
+from pipeline.core.ordering import selection
 from pipeline.core.scheduler import Scheduler
 from tests.pipeline.core.driver import Driver
 from tests.pipeline.core.traffic import Traffic
+from topics.codec import convert_event
 
 CYCLES = 70
 
@@ -66,3 +68,38 @@ def test_decisions_stop_when_events_do(seed):
     assert pool.scheduler.next_timer() is None
     pool.send(at=pool.scheduler.now / 1000 + 10_000)  # estimates run out without a timer
     assert pool.send() == []
+
+
+class Contended(Traffic):
+    """Long lines under policies that evict, where parking has the most to get wrong."""
+
+    def config(self):
+        return super().config() | {
+            "paused": False,
+            "start_timeout": None,
+            **self.some(0.5, fair_sharing=[True]),
+        }
+
+    def queue(self, parent, flavors):
+        policy = self.some(0.7, reclaim=["any", "lower-priority"], within_queue=["lower-priority"])
+        return super().queue(parent, flavors) | {"preemption": policy}
+
+    def event(self, now, decisions):
+        return self.submission(now) if self.rng.random() < 0.2 else super().event(now, decisions)
+
+
+@pytest.mark.parametrize("seed", range(300, 324))
+def test_parking_changes_no_decision(seed, monkeypatch):
+    traffic = Contended(seed, placement="nodes" if seed % 4 else "none")
+    parking, sleepless, decisions = Scheduler(), Scheduler(), []
+    for second in range(100):
+        events = [
+            convert_event(each)
+            for each in (traffic.cycle(second, decisions) if second else traffic.first_events())
+        ]
+        outcome = parking.cycle(second * 1000, events)
+        with monkeypatch.context() as patch:
+            patch.setattr(selection, "bars_to_start", lambda pool, line: None)
+            patch.setattr(selection, "bars_to_own", lambda plan: [])
+            assert sleepless.cycle(second * 1000, events) == outcome
+        decisions += outcome.decisions
