@@ -13,6 +13,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import Final, NoReturn
 
 from agents.http.errors import BusyError, error_body, refusal
@@ -105,7 +106,7 @@ def _reply(channel: socket.socket, seconds: int, question: Callable[[], object])
         signal.alarm(seconds)
         # Kafka and HTTP clients must see the worker's sockets close when the worker closes them.
         os.closerange(3, channel.fileno())
-        os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+        os.closerange(channel.fileno() + 1, max(int(path.name) for path in Path("/dev/fd").iterdir()) + 1)
         os.nice(5)
         try:
             status, body = 200, encode(question())

@@ -71,7 +71,7 @@ def _starts(run: Run) -> list[tuple[int, Decision]]:
             Matched(pool="", seq=0, time="", workload=name, task=task.name(), attempt=task.attempt, node=""),
         )
         for task in run.tasks.values()
-        if task.attempt and task.container
+        if task.attempt
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Final, TypeAlias
 
 from pipeline.core.quota.faults import some
 from pipeline.core.scheduler import Scheduler
-from pipeline.explain.answers import DryRun, Explanation, Fix, Holders, Neighbour
+from pipeline.explain.answers import DryRun, Explanation, Fix, Holders, Neighbour, NodeGroup
 from pipeline.explain.needs import reasons_of
 from pipeline.explain.standing import holders_for, place_of
 from pipeline.report.words import amounts, because, counted, duration
@@ -113,30 +113,30 @@ def _wait_sections(answer: Explanation) -> Iterator[Section]:
         largest = [_neighbour(each, "running", answer.time) for each in holders.largest[:_MOST_SHOWN]]
         lines = [f"in {_by_queue(holders, _MOST_SHOWN)}", *largest, *_more(holders.count - len(largest))]
         yield f"Who holds what it needs: {counted(holders.count, 'workload')}", lines
-    is_plain = (
-        len({each.pod_set for each in answer.flavors} | {each.pod_set for each in answer.node_groups}) == 1
-    )
-    is_news = any(reason not in answer.reasons for each in answer.flavors for reason in each.reasons)
-    if len(answer.flavors) > 1 or is_news:
-        yield (
-            "Flavors",
-            [
-                f"{'' if is_plain else f'{each.pod_set}: '}{each.flavor}: {because(each.reasons)}"
-                for each in answer.flavors
-            ],
-        )
-    groups = []
-    for group in answer.node_groups:
-        names = ", ".join(group.examples) + (", ..." if group.count > len(group.examples) else "")
-        groups.append(
-            f"{'' if is_plain else f'{group.pod_set}: '}{counted(group.count, 'node')} {group.message}: {names}"
-        )
-    if groups:
-        yield "Nodes", groups
+    yield from _refusal_sections(answer)
+
+
+def _refusal_sections(answer: Explanation) -> Iterator[Section]:
+    pod_sets = {each.pod_set for each in answer.flavors} | {each.pod_set for each in answer.node_groups}
+    prefix = {name: f"{name}: " if len(pod_sets) > 1 else "" for name in pod_sets}
+    flavors = [f"{prefix[each.pod_set]}{each.flavor}: {because(each.reasons)}" for each in answer.flavors]
+    if len(flavors) > 1 or any(why not in answer.reasons for each in answer.flavors for why in each.reasons):
+        yield "Flavors", flavors
+    if answer.node_groups:
+        yield "Nodes", [prefix[group.pod_set] + _node_group(group) for group in answer.node_groups]
+
+
+def _node_group(group: NodeGroup) -> str:
+    names = ", ".join(group.examples) + (", ..." if group.count > len(group.examples) else "")
+    return f"{counted(group.count, 'node')} {group.message}: {names}"
 
 
 def _fix_sections(answer: Explanation) -> Iterator[Section]:
-    lines = [f"{number}. {_fix(fix)}" for number, fix in enumerate([*answer.fixes, *answer.config_fixes], 1)]
+    fixes = [
+        *map(_fix, answer.fixes),
+        *(f"{_fix(fix)} [edits the --config file]" for fix in answer.config_fixes),
+    ]
+    lines = [f"{number}. {fix}" for number, fix in enumerate(fixes, 1)]
     if not lines:
         lines.append("nothing that was tried starts it at this time")
     if not answer.complete:

@@ -48,7 +48,7 @@ class _Search:
 
     def fixes(self) -> list[Fix]:
         needed = [
-            (len(changes), fix)
+            ((not fix.minimal, len(changes)), fix)
             for changes, fix in self._found
             if not any(other is not changes and _is_within(other, changes) for other, _ in self._found)
         ]

@@ -62,6 +62,12 @@ def check_seed(seed):
         if answer.reasons:
             counts["waiting"] += 1
             counts["helped"] += bool(answer.fixes or answer.config_fixes)
+        if answer.status == "pending" and answer.estimated_start.basis in ("durations", "timers"):
+            counts["estimates"] += 1
+            admissions = [
+                d.time for d in allotter.replay(so_far, config) if kind(d) == "admitted" and d.workload == name
+            ]
+            assert answer.estimated_start.time in admissions, (seed, name)
         for fix in answer.fixes:
             counts["fixes"] += 1
             events = json.loads(encode(fix.events))
@@ -80,4 +86,5 @@ def check_seed(seed):
 def test_every_fix_works_and_nearly_every_waiting_workload_gets_one(seeds):
     counts = sum(map(check_seed, seeds), Counter())
     assert counts["fixes"] > counts["waiting"] > len(seeds)
+    assert counts["estimates"]
     assert counts["helped"] >= 0.97 * counts["waiting"]
