@@ -51,7 +51,7 @@ def arithmetic(facts: Mapping[str, float]) -> Iterator[str]:
     lines = (f"| {name} | {sum_} | {rounded(nodes)} |" for name, (sum_, nodes) in limits.items())
     yield "\n".join(["| Limit | Arithmetic | Nodes |", "|---|---|--:|", *lines])
     first = min(limits, key=lambda name: limits[name][1])
-    most = limits[first][1]
+    most = round(limits[first][1])
     yield (
         f"One pool stops at about {rounded(most)} nodes, where the limit is {first.lower()}. "
         f"{FLEET_NODES:,} nodes send {rounded(2 * turnover * FLEET_NODES)} events a second, and need "
