@@ -21,6 +21,13 @@ Bar: TypeAlias = tuple[Gauge, int]
 """A gauge and the reading that it has yet to reach."""
 
 
+def any_reached(bars: list[Bar]) -> bool:
+    for gauge, threshold in bars:  # noqa: SIM110 - a generator costs three times as much
+        if gauge.reading(threshold) >= threshold:
+            return True
+    return False
+
+
 class Counter(Gauge):
     """How often something has happened."""
 

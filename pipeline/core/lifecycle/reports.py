@@ -38,11 +38,7 @@ def _tasks_meant(pool: Pool, run: Run, names: tuple[str, ...] | None, attempt: i
 def started(pool: Pool, event: WorkloadStarted) -> Ignored | None:
     workload = pool.workloads.get(event.workload)
     if workload is None:
-        return (
-            None
-            if "workload/" + event.workload in pool.tombstones.entries
-            else unknown_workload(event.workload)
-        )
+        return unknown_workload(pool, event.workload)
     if workload.run is not None:
         for task in _tasks_meant(pool, workload.run, event.tasks, event.attempt):
             confirm(pool, task)
@@ -72,12 +68,10 @@ def _wants_retry(event: WorkloadFinished) -> bool:
 
 
 def _finish_of_unknown(pool: Pool, event: WorkloadFinished) -> Ignored | None:
-    key = "workload/" + event.workload
-    if key in pool.tombstones.entries:
-        return None
+    remark = unknown_workload(pool, event.workload)
     if event.attempt is None and event.tasks is None and not _wants_retry(event):
-        pool.bury(key)  # its submission may be behind it on another topic
-    return unknown_workload(event.workload)
+        pool.bury("workload/" + event.workload)  # its submission may be behind it on another topic
+    return remark
 
 
 def _finish_tasks(pool: Pool, run: Run, tasks: list[Task], event: WorkloadFinished) -> None:

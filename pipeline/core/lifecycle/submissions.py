@@ -116,11 +116,7 @@ def _repeat(pool: Pool, workload: Workload, event: WorkloadSubmitted) -> Ignored
 def change(pool: Pool, event: WorkloadChanged) -> Ignored | None:
     workload = pool.workloads.get(event.workload)
     if workload is None:
-        return (
-            None
-            if "workload/" + event.workload in pool.tombstones.entries
-            else unknown_workload(event.workload)
-        )
+        return unknown_workload(pool, event.workload)
     run, user = workload.run, workload.submission.user
     name = workload.queue.name if event.queue is None else queue_name(pool.config, event.queue)
     if name != workload.queue.name:

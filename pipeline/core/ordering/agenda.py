@@ -5,6 +5,7 @@ by any change. Parking only saves work. Decisions are the same with every line a
 """
 
 from bisect import bisect_left, insort
+from typing import Final
 
 from pipeline.core.gauges import Bar, Gauge
 from pipeline.core.ordering.gates import Gate, Gates
@@ -15,6 +16,8 @@ from pipeline.core.quota.plans import Plan
 from pipeline.core.quota.tree import Queue
 from pipeline.core.resources import Resources, dominant_share
 from pipeline.core.workloads import Workload
+
+_ASKED_OUT_OF_TURN: Final = 2
 
 
 class QueueLines:
@@ -36,6 +39,7 @@ class Agenda:
         self._gates = Gates()
         self._restless: dict[Line, None] = {}
         self._borrowers: dict[Gauge, list[tuple[int, int, Line]]] = {}  # by threshold, then serial
+        self._relieved: dict[Account, None] = {}  # those of them with a refund since the last review
         self._serial = 0
 
     def add(self, workload: Workload, key: tuple[object, ...], plan: Plan, may_evict: bool) -> None:
@@ -175,14 +179,37 @@ class Agenda:
             insort(entries, line.entry)
 
     def refunded(self, account: Account) -> None:
-        borrowers = self._borrowers.get(account)
-        while borrowers and borrowers[0][0] <= account.reading(0):
-            self._forget_borrowing(borrowers[0][2])
+        if self._borrowers.get(account):
+            self._relieved[account] = None
         if self._gates.in_use():
             level: Account | None = account
             while level is not None:
                 self._gates.ease(level)
                 level = level.parent
+
+    def underrated(self) -> list[Queue]:
+        """Queues with lines that are listed as borrowers and may no longer be.
+
+        A queue that dips below its guarantee mostly fills it again within the cycle, so asking it out of
+        turn is cheaper than listing its lines anew twice.
+        """
+        if not self._relieved:
+            return []
+        queues = {line.queue: None for account in self._relieved if (line := self._first_relieved(account))}
+        if len(queues) <= _ASKED_OUT_OF_TURN:
+            return list(queues)
+        self._review_borrowers()
+        return []
+
+    def _first_relieved(self, account: Account) -> Line | None:
+        borrowers = self._borrowers[account]
+        return borrowers[0][2] if borrowers and borrowers[0][0] <= account.reading(0) else None
+
+    def _review_borrowers(self) -> None:
+        for account in self._relieved:
+            while line := self._first_relieved(account):
+                self._forget_borrowing(line)
+        self._relieved.clear()
 
     def ease(self, gauge: Gauge) -> None:
         self._gates.ease(gauge)
@@ -199,4 +226,6 @@ class Agenda:
         return self._gates.opened()
 
     def tidy(self) -> None:
+        if self._relieved:
+            self._review_borrowers()
         self._gates.tidy()

@@ -8,6 +8,7 @@ from typing import Final
 from pipeline.core.admission.bids import Start
 from pipeline.core.admission.obstacles import bars_to_own, bars_to_start
 from pipeline.core.admission.proposals import propose
+from pipeline.core.gauges import any_reached
 from pipeline.core.ordering.agenda import QueueLines
 from pipeline.core.ordering.gates import Gate
 from pipeline.core.ordering.lines import Entry, Line, Place
@@ -54,18 +55,21 @@ class _Selection:
         """
         best: Start | None = None
         asked: dict[Queue, Start | None] = {}
+        for queue in self._agenda.underrated():
+            best = _better(best, asked.setdefault(queue, self._nominee(queue)))
+        has_rivals = bool(self._gates) and len(self._agenda.queues) > 1
         sources = [self._agenda.awake, *[gate.entries for gate in self._gates]]
         heap = [(entries[0], index) for index, entries in enumerate(sources) if entries]
         heapify(heap)
         while heap and (best is None or heap[0][0][:3] < best.key):
             entry, source = heappop(heap)
             line = entry[3]
-            if line.queue not in asked and not (asked and not entry[1] and self._must_borrow(line)):
+            may_be_overrated = (asked or has_rivals) and not entry[1]
+            if line.queue not in asked and not (may_be_overrated and self._must_borrow(line)):
                 start = asked[line.queue] = self._nominee(line.queue)
                 if start is not None and not start.level and start.key == entry[:3]:
                     return start
-                if start is not None and (best is None or start.key < best.key):
-                    best = start
+                best = _better(best, start)
             if (following := _first_unasked(sources[source], asked, entry)) is not None:
                 heappush(heap, (following, source))
         if best is None or not best.level or len(asked) == 1:
@@ -75,11 +79,12 @@ class _Selection:
         return next((start for start in rivals if len(rivals) > 1 and self._is_owed(start.plan.queue)), best)
 
     def _must_borrow(self, line: Line) -> bool:
-        if not line.borrows_until and not (line.may_evict and has_own_candidates(line.head)):
-            bars = bars_to_own(line.plan)
-            if bars:
-                self._agenda.note_borrowing(line, bars)
-        return bool(line.borrows_until)
+        if line.borrows_until:
+            return not any_reached(line.borrows_until)
+        bars = [] if line.may_evict and has_own_candidates(line.head) else bars_to_own(line.plan)
+        if bars:
+            self._agenda.note_borrowing(line, bars)
+        return bool(bars)
 
     def _is_owed(self, queue: Queue) -> bool:
         for line in [line for line in self._candidates(queue) if not self._must_borrow(line)]:
@@ -131,7 +136,7 @@ class _Selection:
     def _examine(self, line: Line) -> Start | None:
         """Propose a start for the line's head, or put the line to sleep."""
         pool, bars = self._pool, line.bars
-        if bars is not None and any(gauge.reading(threshold) >= threshold for gauge, threshold in bars):
+        if bars is not None and any_reached(bars):
             # A search for victims costs far more than finding the next obstacle.
             bars = bars_to_start(pool, line) if line.may_evict else None
         if bars is None:
@@ -169,6 +174,10 @@ def _merged(awake: list[Place], gated: list[Place]) -> Iterator[Line]:
         else:
             return
         yield last[2]
+
+
+def _better(best: Start | None, start: Start | None) -> Start | None:
+    return start if start is not None and (best is None or start.key < best.key) else best
 
 
 def _key(start: Start) -> tuple[int, int, int]:

@@ -33,6 +33,7 @@ class NodeFilter:
             {label for flavor in self.flavors for label in flavor.labels.items()} | set(within)
         )
         self.tolerations = part.tolerations + tuple(t for flavor in self.flavors for t in flavor.tolerations)
+        self._is_open = not (self.pinned or self.labels or part.selector or part.affinity)
         self.key = encode((self.labels, part.selector, part.affinity, self.tolerations, self.pinned))
 
     def narrowed(self, label: str | None, value: str) -> NodeFilter:
@@ -48,7 +49,7 @@ class NodeFilter:
         return not (part.selector or part.affinity) or selects(node.labels, part.selector, part.affinity)
 
     def accepts(self, node: Node) -> bool:
-        if (self.pinned is not None and self.pinned != node.name) or not self.selects(node):
+        if not self._is_open and (self.pinned not in (None, node.name) or not self.selects(node)):
             return False
         return not node.taints or untolerated(node.taints, self.tolerations) is None
 

@@ -14,7 +14,7 @@ from topics.quantities import WHOLE, is_device
 from topics.selectors import Taint
 
 if TYPE_CHECKING:
-    from pipeline.core.placement.cluster import View
+    from pipeline.core.placement.views import View
 
 PLENTY: Final = 1 << 60
 

@@ -51,7 +51,8 @@ class Account(Gauge):
         room = self.ceiling - self.used
         if self.parent is None:
             return room
-        return min(room, self.kept_free() + self.parent.available())
+        lent = self.parent.available() + (self.kept_free() if self.kept else 0)
+        return lent if lent < room else room
 
     def potential(self) -> int:
         """What would be available if nothing ran."""
