@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka chaos benchmarks lock
+.PHONY: demo test lint kafka chaos benchmarks compiled lock
 
 demo: .venv/installed
 	$(BIN)/allotter demo
@@ -23,6 +23,9 @@ chaos: .venv/installed-dev
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks
+
+compiled: .venv/installed-dev
+	COMPILE_CORE=1 $(BIN)/python -m build --no-isolation
 
 lock: .venv/installed-dev
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
