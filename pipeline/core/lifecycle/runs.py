@@ -33,14 +33,14 @@ def admit(pool: Pool, start: Start) -> None:
     run = Run(workload, pool.seq + 1, pool.now, pool.config.placement, pod_sets)
     run.charges, run.counters = assignment.charges, start.plan.counters
     for part in shape.parts:
-        for position in unfinished(workload, part)[: start.counts[part.index]]:
-            add_task(pool, run, part, position)
+        spots = start.spots.get(part.index)
+        for index, position in enumerate(_unfinished(workload, part, start.counts[part.index])):
+            task = add_task(pool, run, part, position)
+            if spots is not None:
+                put_on_node(pool, task, *spots[index])
     begin_run(pool, run, start.amounts() if start.level else {})
 
     if run.placement == "nodes":
-        spots = (spot for part in shape.parts for spot in start.spots.get(part.index, ()))
-        for task, (node, devices) in zip(run.tasks.values(), spots, strict=True):
-            put_on_node(pool, task, node, devices)
         if pool.stopping and not _is_clear(run, pool.stopping):
             pool.deferred[run] = None
         else:
@@ -50,12 +50,12 @@ def admit(pool: Pool, start: Start) -> None:
             want_container(pool, task)
 
 
-def unfinished(workload: Workload, part: Part) -> range | list[int]:
-    positions = range(part.first, part.first + part.size)
+def _unfinished(workload: Workload, part: Part, count: int) -> Iterable[int]:
+    """The positions of the first tasks that have yet to run."""
     if not workload.finished:
-        return positions
+        return range(part.first, part.first + count)
     bits = f"{workload.finished:0{workload.shape.size}b}"[::-1]
-    return [position for position in positions if bits[position] == "0"]
+    return [position for position in range(part.first, part.first + part.size) if bits[position] == "0"][:count]
 
 
 def add_task(pool: Pool, run: Run, part: Part, position: int) -> Task:
