@@ -3,6 +3,10 @@
 import asyncio
 import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_pauses = 0
 
 
 def tune_interpreter() -> None:
@@ -15,3 +19,17 @@ def tune_interpreter() -> None:
         import uvloop
 
         asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """A load makes no garbage, and collecting during it is a fifth of its time. Pauses may overlap."""
+    global _pauses
+    _pauses += 1
+    gc.disable()
+    try:
+        yield
+    finally:
+        _pauses -= 1
+        if not _pauses:
+            gc.enable()

@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 from faust.types import TP
 
 from agents.feed import Feed
+from agents.interpreter import collection_paused
 from agents.kafka import start_producer
 from agents.lane import Lane
 from agents.records import PRODUCER_OPTIONS, deliver, partition_reader, wall_clock
@@ -102,7 +103,8 @@ class SchedulerLane(Lane):
         start = self.resume_at(progress.next_offset, await services.consumer.first_offset(self.tp))
         if start != progress.next_offset:
             progress.next_offset, progress.checkpointed_at = start, 0  # an export must start after the hole
-        return await asyncio.to_thread(Partition, outputs, progress, stored)
+        with collection_paused():
+            return await asyncio.to_thread(Partition, outputs, progress, stored)
 
     async def _decide(
         self, producer: AIOKafkaProducer, outputs: Outputs, partition: Partition, feed: Feed
