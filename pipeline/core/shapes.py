@@ -58,7 +58,10 @@ class Shape:
         return None
 
     def part_at(self, position: int) -> Part:
-        return next(part for part in self.parts if position < part.first + part.size)
+        index = len(self.parts) - 1
+        while position < self.parts[index].first:
+            index -= 1
+        return self.parts[index]
 
 
 def _essentials(tasks: Tasks) -> tuple[object, ...]:

@@ -14,7 +14,7 @@ from pipeline.core.placement.fragmentation import LeastFragmentation
 from pipeline.core.placement.scoring import Scorer, Spread
 from pipeline.core.pool import Pool
 from pipeline.core.preemption.prospects import Prospects
-from pipeline.core.quota.holdings import fill_in_flavors, link_charges
+from pipeline.core.quota.holdings import Relinker
 from pipeline.core.quota.resolution import flavor_totals, follows_cluster, resolve
 from pipeline.core.quota.routing import count_member
 from pipeline.core.quota.tree import QueueTree
@@ -121,11 +121,14 @@ def derive(pool: Pool, retired: dict[str, str | None], scorer: Scorer) -> None:
     follow_cluster(pool)
 
     pool.users, pool.set_aside, pool.spent, pool.endings, pool.waiting = {}, {}, {}, [], 0
+    relinker = Relinker(config.flavors)
     for workload in pool.workloads.values():
         workload.queue = pool.tree.get(workload.queue.name)
         workload.line = None
-        count_member(workload.queue, workload.submission.user, 1)
+        if workload.queue.capped:
+            count_member(workload.queue, workload.submission.user, 1)
         if workload.run is not None:
+            relinker.link(workload.run)
             _derive_run(pool, workload.run)
     for workload in pool.workloads.values():
         if workload.run is None:
@@ -134,8 +137,6 @@ def derive(pool: Pool, retired: dict[str, str | None], scorer: Scorer) -> None:
 
 
 def _derive_run(pool: Pool, run: Run) -> None:
-    fill_in_flavors(run, pool.config.flavors, afresh=False)
-    link_charges(run)
     enter_run(pool, run)
     for task in run.tasks.values():
         if task.attempt and not task.confirmed:

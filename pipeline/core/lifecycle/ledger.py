@@ -14,9 +14,10 @@ def enter_run(pool: Pool, run: Run) -> None:
     run.charge(1)
     queue.running += 1
     if user:
-        pool.user(user).running.workloads += 1
-    for part in workload.shape.parts:
-        _tally(pool, run, part, run.live[part.index])
+        tally = pool.user(user).running
+        tally.workloads += 1
+        for part in workload.shape.parts:
+            tally.count(part, run.live[part.index])
     index_run(pool, run)
     pool.touch_workload(workload)
 
@@ -43,14 +44,10 @@ def refund(pool: Pool, run: Run, part: Part, tasks: int) -> None:
     for account, amount in run.charges[part.index]:
         account.charge(-amount * tasks)
         pool.agenda.refunded(account)
-    _tally(pool, run, part, -tasks)
+    if user := run.workload.submission.user:
+        pool.user(user).running.count(part, -tasks)
     if pool.tree.preempts:
         pool.prospects.run_changed(run, refunded=True)
-
-
-def _tally(pool: Pool, run: Run, part: Part, tasks: int) -> None:
-    if user := run.workload.submission.user:
-        pool.user(user).running.count(part, tasks)
 
 
 def _victim_key(run: Run) -> tuple[int, int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from pipeline.core.resources import Resources, add
@@ -36,14 +37,18 @@ def exceeds_any_node(part: Part) -> bool:
 
 def _use(bookings: Iterable[Task | Stop]) -> Use:
     use: Use = {}
+    tasks: dict[Part, int] = {}
     for booking in bookings:
-        amounts = [((resource, -1), amount) for resource, amount in booking.part.plain]
-        amounts.append((("pods", -1), WHOLE))
-        indices = iter(booking.devices)
-        for resource, amount in booking.part.devices:
-            amounts += [((resource, next(indices)), min(amount, WHOLE)) for _ in range(device_count(amount))]
-        for where, amount in amounts:
-            use[where] = use.get(where, 0) + amount
+        part = booking.part
+        tasks[part] = tasks.get(part, 0) + 1
+        if part.devices:
+            indices = iter(booking.devices)
+            for resource, amount in part.devices:
+                for index in islice(indices, device_count(amount)):
+                    use[resource, index] = use.get((resource, index), 0) + min(amount, WHOLE)
+    for part, count in tasks.items():
+        for resource, amount in (*part.plain, ("pods", WHOLE)):
+            use[resource, -1] = use.get((resource, -1), 0) + amount * count
     return use
 
 
@@ -166,7 +171,7 @@ class Node:
                 self.free[resource] = amount - use.get((resource, -1), 0)
         self.pods_free = (self._capacity("pods", -1) - use.get(("pods", -1), 0)) // WHOLE
         self.load = len(tasks) + len(stops)
-        self.exclusive = sum(task.part.exclusive for task in tasks) + sum(stop.part.exclusive for stop in stops)
+        self.exclusive = sum([task.part.exclusive for task in tasks] + [stop.part.exclusive for stop in stops])
         self.overfull = min(self.free.values(), default=0) < 0
         self.schedulable = self.known and self.state == "ready" and not self.blacklisted
 

@@ -8,6 +8,7 @@ from pipeline.core.quota.limits import limit_charges, running_counters, share_ch
 from pipeline.core.quota.plans import counted, plan_for, resource_groups
 from pipeline.core.shapes import Part
 from pipeline.core.workloads import Run
+from topics.codec import encode
 from topics.config import Flavor
 from topics.decisions import AdmittedPodSet
 
@@ -40,6 +41,27 @@ def _likeliest(run: Run, part: Part, names: list[str], flavors: Mapping[str, Fla
         return sum(carries(node.labels, labels) for node in nodes), name in eligible
 
     return max(names, key=evidence)
+
+
+class Relinker:
+    """Charges many runs anew. Most are like one before them, and can share its flavors and accounts."""
+
+    def __init__(self, flavors: Mapping[str, Flavor]) -> None:
+        self._flavors = flavors
+        self._models: dict[tuple[object, ...], Run] = {}
+
+    def link(self, run: Run) -> None:
+        workload, stored = run.workload, run.pod_sets
+        queue = workload.queue
+        key = (queue, workload.shape.key, workload.submission.user if queue.by_user else None, encode(stored))
+        model = self._models.get(key)
+        if model is not None:
+            run.pod_sets, run.charges, run.counters = model.pod_sets, model.charges, model.counters
+            return
+        fill_in_flavors(run, self._flavors, afresh=False)
+        link_charges(run)
+        if run.pod_sets == stored:  # a flavor that was filled in depends on the run's own nodes
+            self._models[key] = run
 
 
 def link_charges(run: Run) -> None:

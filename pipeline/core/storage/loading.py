@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Final
 
 import msgspec
@@ -111,14 +112,13 @@ def _load_workloads(pool: Pool, kinds: dict[str, dict[str, bytes]]) -> None:
     further: dict[str, list[stored.TaskRow]] = defaultdict(list)
     for key, data in kinds["tasks"].items():
         further[key.partition("/")[2]] += _TASKS.decode(data)
-    runs = []
-    for row in sorted(live, key=lambda row: row.arrival):
+    for row in sorted(live, key=attrgetter("arrival")):
         workload = pool.workloads[row.submission.workload] = _workload(pool, row)
         if row.run is not None:
-            workload.run = _run(pool, workload, row.run, further.get(workload.name, []))
-            runs.append(workload.run)
-    deferred = [run for run in runs if any(task.node and not task.attempt for task in run.tasks.values())]
-    pool.deferred = dict.fromkeys(sorted(deferred, key=lambda run: run.attempt))
+            if workload.name in further:
+                row.run.tasks += sorted(further[workload.name], key=attrgetter("position"))
+            workload.run = _run(pool, workload, row.run)
+    pool.deferred = dict.fromkeys(sorted(pool.deferred, key=attrgetter("attempt")))
 
 
 def _workload(pool: Pool, row: stored.WorkloadRow) -> Workload:
@@ -136,10 +136,10 @@ def _workload(pool: Pool, row: stored.WorkloadRow) -> Workload:
     return workload
 
 
-def _run(pool: Pool, workload: Workload, row: stored.RunRow, further: list[stored.TaskRow]) -> Run:
+def _run(pool: Pool, workload: Workload, row: stored.RunRow) -> Run:
     run = Run(workload, row.attempt, row.started, row.placement, row.pod_sets)
     run.adopted = row.adopted
-    for facts in row.tasks + sorted(further, key=lambda facts: facts.position):
+    for facts in row.tasks:
         task = run.tasks[facts.position] = Task(run, workload.shape.part_at(facts.position), facts.position)
         run.live[task.part.index] += 1
         task.attempt, task.matched_at, task.confirmed = facts.attempt, facts.matched_at, facts.confirmed
@@ -150,7 +150,9 @@ def _run(pool: Pool, workload: Workload, row: stored.RunRow, further: list[store
         if facts.node is not None:
             task.node = pool.node(facts.node)
             task.node.tasks[task] = None
-            if task.container is None:
+            if not task.attempt:
+                pool.deferred[run] = None
+            if task.part.groups and task.container is None:
                 pool.cluster.count_in_groups(task.node, task.part, 1)
     return run
 
@@ -164,7 +166,7 @@ def _load_matcher(pool: Pool, rows: dict[str, bytes]) -> None:
     running = [
         (s.container, s.request, s.facts.attempt) for s in pool.stops.values() if s.container and s.request
     ]
-    for workload in pool.workloads.values():
+    for workload in pool.workloads.values() if pool.config.placement == "containers" else ():
         run = workload.run
         for task in run.tasks.values() if run and run.placement == "containers" else ():
             if task.retries is None or task.retries.not_before is None:
