@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/allotter demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

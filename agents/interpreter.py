@@ -32,7 +32,7 @@ def collection_paused() -> Iterator[None]:
     finally:
         _pauses -= 1
         if not _pauses:
-            # This moves all that was loaded to the oldest generation, without the walk that would find it alive.
+            # This moves all that was loaded to the oldest generation without walking it.
             gc.freeze()
             gc.unfreeze()
             gc.enable()

@@ -77,6 +77,7 @@ MESSAGES: Final = {
     "container-lost": "container {container} is gone",
     "retry": "a task failed, and this is retry {used} of {limit}",
     "start-timeout": "its start was not confirmed in time",
+    "superseded": "it was reported running before it had been given a place",
     "ended": "the workload ended as {detail}",
     # released
     "idle": "container {container} stayed idle",

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from allotter.cli.terminal import say
+from topics.errors import InputError
 
 
 def _supplying(metavar: str, help: str) -> Any:
@@ -77,7 +78,13 @@ def import_(
         timezone=timezone,
         encoding=encoding,
     )
-    report = import_trace(format, files, out, options)
+    try:
+        report = import_trace(format, files, out, options)
+    except InputError as error:
+        if not str(error).startswith("--"):
+            raise
+        say(str(error))  # it names a flag, so this is wrong usage and not refused input
+        raise typer.Exit(2) from None
     say(str(report))
     if report.bad_rows:
         raise typer.Exit(1)

@@ -14,6 +14,7 @@ def node_changed(pool: Pool, event: NodeChanged) -> None:
     if event.state == "removed":
         _remove(pool, node)
         return
+    labels = dict(node.labels)
     if event.allocatable is not None:
         node.allocatable = parse_amounts(event.allocatable)
     for ours, theirs in (
@@ -31,7 +32,7 @@ def node_changed(pool: Pool, event: NodeChanged) -> None:
     is_new, node.known, node.changed_after = not node.known, True, pool.script.seq
     pool.ledger.count_node(node, 1)
     pool.watch_deadline(node)
-    for run in {pool.run_of(booking) for booking in node.running()} if is_new else ():
+    for run in {pool.run_of(booking) for booking in node.running()} if is_new or labels != node.labels else ():
         if run.adopted:
             pool.ledger.recharge(run, afresh=True)
 

@@ -85,6 +85,14 @@ class Script:
             self.accuse(self._rest.pop(), "sequence", "its seq is repeated")
         self._look()
 
+    def take_if_owed(self) -> bool:
+        decision = self.peek()
+        if decision is None or not self.owed or (key := as_due(decision)) not in self.owed:
+            return False
+        del self.owed[key]
+        self.take()
+        return True
+
     def accuse(self, decision: Decision, rule: Rule, message: str) -> None:
         subject = " ".join(getattr(decision, name, None) or "" for name in ("workload", "task")).strip()
         what = f"{decision.__struct_config__.tag} {subject}".strip()

@@ -81,18 +81,23 @@ def _has_a_place(pool: Pool, queue: str, user: str) -> bool:
 
 
 def _repeated(pool: Pool, workload: Workload, event: WorkloadSubmitted) -> None:
-    """Only news that a waiting workload already runs changes anything."""
-    first = workload.submission
+    """Only news that a workload without a place already runs changes anything."""
+    first, run = workload.submission, workload.run
     if (
         not event.running
-        or workload.run
+        or (run and (pool.config.placement == "none" or run.bookings()))
         or replace(event, time=first.time, traceparent=first.traceparent) == first
     ):
         return
     parts = parts_of(event)
     if not _too_large(pool, parts) and (places := _places(pool, parts, event)) is not None:
+        if run:
+            pool.evict(run)
+            pool.script.take_if_owed()
+        sizes = [[(part.name, part.tasks.count) for part in each.values()] for each in (parts, workload.parts)]
+        over = workload.over - places.keys() if sizes[0] == sizes[1] else set()
         pool.count_member(workload, -1)
-        workload.submission, workload.parts, workload.over, workload.failures = event, parts, set(), {}
+        workload.submission, workload.parts, workload.over, workload.failures = event, parts, over, {}
         pool.count_member(workload, 1)
         _adopt(pool, workload, places)
 

@@ -16,7 +16,6 @@ from pipeline.audit import admissions, cluster, evictions, matches, reports, sub
 from pipeline.audit.findings import Breach
 from pipeline.audit.model import Booking, Run
 from pipeline.audit.pool import Pool
-from pipeline.audit.script import as_due
 from topics import decisions, events
 from topics.config import Config
 from topics.times import parse_time, to_millis
@@ -136,10 +135,7 @@ class Timeline:
         """Take the decisions that have become due."""
         script = self._script
         while decision := script.peek():
-            if script.owed and (key := as_due(decision)) in script.owed:
-                del script.owed[key]
-                script.take()
-            elif not self._follows_from(decision, cause):
+            if not script.take_if_owed() and not self._follows_from(decision, cause):
                 break
         for missing in script.owed:
             script.miss("missing", f"{missing} is due, and was not decided")

@@ -48,6 +48,8 @@ class LineFile:
                 number += 1
                 if number == 1 and line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
                     raise InputError(f"{self.name}: this is UTF-16; save it as UTF-8")
+                if number == 1 and line.startswith(b"\x1f\x8b"):
+                    raise InputError(f"{self.name}: this is compressed; pipe it through zcat, or name it *.gz")
                 if len(line) > self.limit:
                     self._problems.bad_line(self.name, number, f"the line is longer than {self.limit} bytes")
                     _skip_rest_of(line, stream)

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from pipeline.core.lifecycle.ledger import enter_run, leave_run
 from pipeline.core.lifecycle.requests import request_for
-from pipeline.core.lifecycle.runs import add_task, begin_run, preempt
+from pipeline.core.lifecycle.runs import add_task, begin_run, preempt, unfinished
 from pipeline.core.lifecycle.tasks import match, want_container
 from pipeline.core.placement.nodes import Node, device_count, exceeds_any_node
 from pipeline.core.pool import Pool
@@ -69,7 +69,7 @@ def adopt(pool: Pool, workload: Workload, places: Places) -> None:
     )
     run.adopted = True
     for part in shape.parts:
-        for position in range(part.first, part.first + part.size):
+        for position in unfinished(workload, part, part.size):
             # Under `nodes` a gang is the tasks that were reported; in containers the rest still want one.
             if position in places or placement != "nodes":
                 task = add_task(pool, run, part, position)
@@ -111,7 +111,7 @@ def _book(pool: Pool, task: Task, node: Node) -> None:
 
 
 def learn_flavors(pool: Pool, node: Node) -> None:
-    """A node's labels have arrived after its tasks, and tell which flavor they really use."""
+    """A node's labels have come or changed after its tasks were adopted, and tell which flavor they really use."""
     for run in sorted({task.run for task in node.tasks if task.run.adopted}, key=lambda run: run.attempt):
         live = list(run.live)
         leave_run(pool, run)

@@ -4,7 +4,7 @@ from pipeline.core.lifecycle.adoption import learn_flavors
 from pipeline.core.lifecycle.containers import lose_container
 from pipeline.core.lifecycle.failures import forgive
 from pipeline.core.lifecycle.runs import preempt
-from pipeline.core.lifecycle.stops import end_stop, in_order
+from pipeline.core.lifecycle.stops import vacated
 from pipeline.core.lifecycle.tasks import take_off, want_container
 from pipeline.core.lifecycle.waiting import next_epoch
 from pipeline.core.placement.nodes import Node
@@ -36,7 +36,7 @@ def node_changed(pool: Pool, event: NodeChanged) -> None:
     pool.arm_node_deadline(node)
     if node.state == "draining":
         pool.maybe_drained[node] = None
-    if not was_known:
+    if not was_known or before[2] != node.labels:
         learn_flavors(pool, node)
     pool.matcher.nodes_changed([node.name])
 
@@ -67,10 +67,11 @@ def _remove(pool: Pool, name: str) -> None:
     node = pool.cluster.nodes.get(name)
     if node is not None:
         _evict_all(pool, node, why)
-        for stop in in_order(node.stops):
-            end_stop(pool, stop)
         pool.capacity.count(node, -1)
-        pool.cluster.remove(node)
+        pool.cluster.withdraw(node)
+        node.forget()
+        pool.cluster.enter(node)
+        vacated(pool, node)  # its stopping tasks keep their room, in case it comes straight back
         pool.maybe_drained.pop(node, None)
     if node is not None or containers:
         next_epoch(pool)

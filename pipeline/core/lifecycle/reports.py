@@ -85,7 +85,11 @@ def _finish_tasks(pool: Pool, run: Run, tasks: list[Task], event: WorkloadFinish
         retry(pool, run, ran, event.avoid_node)
     elif event.outcome == "cancelled":
         by_its_executor = event.attempt not in (None, run.attempt)
+        attempts = [task.attempt for task in tasks] if event.attempt == run.attempt else []
         end_tasks(pool, run, tasks, "cancelled", reason("ended", detail="cancelled"), by_its_executor)
+        for attempt in attempts:
+            if attempt in pool.stops:  # a repeat of this event must not pass for the task's exit
+                pool.stops[attempt].facts.run_attempt = attempt
     else:
         end_tasks(pool, run, tasks, event.outcome, None, True)
     next_epoch(pool)

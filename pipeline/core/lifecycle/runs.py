@@ -34,14 +34,14 @@ def admit(pool: Pool, start: Start) -> None:
     run.charges, run.counters = assignment.charges, start.plan.counters
     for part in shape.parts:
         spots = start.spots.get(part.index)
-        for index, position in enumerate(_unfinished(workload, part, start.counts[part.index])):
+        for index, position in enumerate(unfinished(workload, part, start.counts[part.index])):
             task = add_task(pool, run, part, position)
             if spots is not None:
                 put_on_node(pool, task, *spots[index])
     begin_run(pool, run, start.amounts() if start.level else {})
 
     if run.placement == "nodes":
-        if pool.stopping and not _is_clear(run, pool.stopping):
+        if pool.stopping and not _is_clear(_by_node(run), pool.stopping):
             pool.deferred[run] = None
         else:
             _match_gang(pool, run)
@@ -50,7 +50,7 @@ def admit(pool: Pool, start: Start) -> None:
             want_container(pool, task)
 
 
-def _unfinished(workload: Workload, part: Part, count: int) -> Iterable[int]:
+def unfinished(workload: Workload, part: Part, count: int) -> Iterable[int]:
     """The positions of the first tasks that have yet to run."""
     if not workload.finished:
         return range(part.first, part.first + count)
@@ -104,8 +104,8 @@ def _by_node(run: Run) -> dict[Node, list[Task]]:
     return by_node
 
 
-def _is_clear(run: Run, among: dict[Node, None]) -> bool:
-    return all(node.is_clear_for(tasks) for node, tasks in _by_node(run).items() if node in among)
+def _is_clear(claims: dict[Node, list[Task]], among: dict[Node, None]) -> bool:
+    return all(node.is_clear_for(tasks) for node, tasks in claims.items() if node in among)
 
 
 def _match_gang(pool: Pool, run: Run) -> None:
@@ -128,11 +128,14 @@ def _locality(pool: Pool, task: Task, node: Node) -> Locality | None:
 def start_deferred(pool: Pool) -> None:
     """Match the gangs whose room has come clear, and put back those whose room never will."""
     for run in list(pool.deferred):
-        blocked = [node for node, tasks in _by_node(run).items() if not node.is_clear_for(tasks)]
-        lost = next((node for node in blocked if node not in pool.stopping), None)
+        claims = _by_node(run)
+        lost = next((node for node in claims if not node.schedulable and node not in pool.stopping), None)
+        if lost is None and not _is_clear(claims, pool.stopping):
+            continue
+        lost = lost or next((node for node, tasks in claims.items() if not node.is_clear_for(tasks)), None)
         if lost is not None:
             preempt(pool, run, reason("node-unavailable", node=lost.name))
-        elif not blocked:
+        else:
             del pool.deferred[run]
             _match_gang(pool, run)
 

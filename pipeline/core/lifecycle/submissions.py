@@ -7,6 +7,7 @@ from pipeline.core.lifecycle.adoption import adopt, locate_tasks
 from pipeline.core.lifecycle.containers import refresh_requests
 from pipeline.core.lifecycle.ledger import index_run, unindex_run
 from pipeline.core.lifecycle.remarks import Ignored, unknown_workload
+from pipeline.core.lifecycle.runs import preempt
 from pipeline.core.lifecycle.waiting import begin_waiting, move, stop_waiting
 from pipeline.core.pool import Pool
 from pipeline.core.quota.routing import count_member, queue_name, refusal, route
@@ -98,19 +99,29 @@ def _repeat(pool: Pool, workload: Workload, event: WorkloadSubmitted) -> Ignored
     if not differences:
         return None
     shape = pool.shapes.of(event)
-    if event.running is None or workload.run is not None or _too_large(pool, shape):
+    if event.running is None or _has_a_place(pool, workload) or _too_large(pool, shape):
         return Ignored(
             "differing-repeat",
             f"workload {workload.name} was submitted again with other {', '.join(differences)}",
         )
     places = locate_tasks(pool, shape, event.running)
+    if workload.run is not None:
+        preempt(pool, workload.run, reason("superseded"))
     stop_waiting(pool, workload)
+    same_tasks = [(p.name, p.size) for p in shape.parts] == [(p.name, p.size) for p in workload.shape.parts]
+    workload.finished &= ~sum(1 << position for position in places) if same_tasks else 0
     count_member(workload.queue, workload.submission.user, -1)
     pool.forget_if_idle(workload.submission.user or "")
-    workload.submission, workload.shape, workload.finished, workload.retries = event, shape, 0, None
+    workload.submission, workload.shape, workload.retries = event, shape, None
     count_member(workload.queue, event.user, 1)
     adopt(pool, workload, places)
     return None
+
+
+def _has_a_place(pool: Pool, workload: Workload) -> bool:
+    """Quota alone is no place where tasks are bound to nodes or containers."""
+    run = workload.run
+    return run is not None and (pool.config.placement == "none" or any(t.attempt for t in run.tasks.values()))
 
 
 def change(pool: Pool, event: WorkloadChanged) -> Ignored | None:

@@ -151,8 +151,11 @@ class Reservations:
     def _of_queue(self, queue: Queue, passer: Line, key: tuple[int, int, int]) -> Reservation | None:
         lines = self._pool.agenda.queues.get(queue)
         for _, _, line in lines.in_order if lines else ():
-            if line is passer or not is_due(self._pool, line.head):
+            is_early = not is_due(self._pool, line.head)
+            if line is passer or (is_early and lines and lines.strict):
                 break
+            if is_early:
+                continue  # newer work in front does not undo the wait of what is behind it
             if queue is not passer.queue and _key(line) > key:
                 break
             if line not in self._made:

@@ -55,17 +55,7 @@ def _use(bookings: Iterable[Task | Stop]) -> Use:
 class Node:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.known = False  # False while only tasks or containers have named it
-        self.allocatable: Resources = {}
-        self.own_labels: dict[str, str] = {}
-        self.rack: str | None = None
-        self.labels: dict[str, str] = {}  # its own, and `rack`
-        self.taints: tuple[Taint, ...] = ()
-        self.unhealthy: tuple[int, ...] = ()
-        self.state: NodeState = "ready"
-        self.state_since = 0
-        self.deadline: int | None = None
-        self.drained = False  # the notice has gone out
+        self.forget()
         self.blacklisted = False
 
         self.tasks: dict[Task, None] = {}
@@ -80,6 +70,20 @@ class Node:
         self.schedulable = False
         self.key: Key | None = None  # as last indexed; None if it took nothing then
         self.views: list[View] = []
+
+    def forget(self) -> None:
+        """All that events have told of it."""
+        self.known = False  # False while only tasks or containers have named it
+        self.allocatable: Resources = {}
+        self.own_labels: dict[str, str] = {}
+        self.rack: str | None = None
+        self.labels: dict[str, str] = {}  # its own, and `rack`
+        self.taints: tuple[Taint, ...] = ()
+        self.unhealthy: tuple[int, ...] = ()
+        self.state: NodeState = "ready"
+        self.state_since = 0
+        self.deadline: int | None = None
+        self.drained = False  # the notice has gone out
 
     def is_open(self) -> bool:
         return self.schedulable and self.pods_free > 0 and not self.exclusive and not self.overfull
@@ -149,14 +153,17 @@ class Node:
         """Derive the room from scratch.
 
         Stopping tasks and the tasks that wait for their room never run together, so whichever of the
-        two needs more is what counts.
+        two needs more is what counts. A task that was revoked after the claims is no part of their room.
         """
         tasks = [task for task in self.tasks if task.container is None]
         stops = [stop for stop in self.stops if stop.container is None] if with_stops else []
         use = _use(tasks)
-        claimed = _use(task for task in tasks if not task.attempt) if stops else {}
-        for where, amount in _use(stops).items():
-            use[where] = use.get(where, 0) + max(0, amount - claimed.get(where, 0))
+        if stops:
+            claims = [task for task in tasks if not task.attempt]
+            last_claim = max([task.run.attempt for task in claims], default=0)
+            claimed, claimable = _use(claims), _use(stop for stop in stops if stop.facts.revoked < last_claim)
+            for where, amount in _use(stops).items():
+                use[where] = use.get(where, 0) + amount - min(claimed.get(where, 0), claimable.get(where, 0))
 
         self.free = {}
         self.devices = {}

@@ -101,19 +101,19 @@ class Fair(Policy):
     def _target(self, queue: Queue, streams: dict[Queue, _Stream]) -> Queue | None:
         """Descend by highest share to a queue that has a candidate. Ties go to parents, then by candidate."""
         need = self._need
-        if not queue.children:
+        if not queue.branches:
             return queue if queue in streams and streams[queue].next is not None else None
         best: tuple[tuple[Share, bool, tuple[int, ...]], Queue] | None = None
-        for child in queue.children:
-            if not child.children and child not in streams:
+        for child in queue.branches:
+            if not child.branches and child not in streams:
                 continue
             target = self._target(child, streams)
             if target is None or not (child in need.queue.path or borrows_anything(child)):
                 continue
             run = streams[target].next
             assert run is not None
-            sooner = () if child.children else (int(child is not need.queue), *(-value for value in order(run)))
-            standing = (self._share(child), bool(child.children), sooner)
+            sooner = () if child.branches else (int(child is not need.queue), *(-value for value in order(run)))
+            standing = (self._share(child), bool(child.branches), sooner)
             if best is None or standing >= best[0]:
                 best = (standing, target)
         return best[1] if best else None

@@ -133,10 +133,10 @@ class Prospects:
         parent = queue.parent
         assert parent is not None
         if parent not in self._leaders:
-            for child in parent.children:
+            for child in parent.branches:
                 if child not in self._shares:
                     self._shares[child] = _scaled(share(child, self._size), up=True)
-            self._leaders[parent] = sorted([(self._shares[child], child.name) for child in parent.children])[
+            self._leaders[parent] = sorted([(self._shares[child], child.name) for child in parent.branches])[
                 -2:
             ]
         return max((value for value, name in self._leaders[parent] if name != queue.name), default=-1)

@@ -25,8 +25,19 @@ def fill_in_flavors(run: Run, flavors: Mapping[str, Flavor], afresh: bool) -> No
             if missing and pod_set.count:
                 name = held if held and not afresh else _likeliest(run, part, names, flavors)
                 chosen.update(dict.fromkeys(missing, name))
+        if afresh and pod_set.count and run.workload.queue.quotas:
+            chosen = _flavors_of_the_tree(run, part) | chosen
         pod_sets.append(AdmittedPodSet(pod_set.name, pod_set.count, chosen))
     run.pod_sets = tuple(pod_sets)
+
+
+def _flavors_of_the_tree(run: Run, part: Part) -> dict[str, str]:
+    """A resource that its queue does not list is still taken from the queues that share the tree."""
+    accounts = run.workload.queue.path[-1].accounts
+    slots = sorted(
+        (slot for slot in accounts if slot[0] != NO_FLAVOR and accounts[slot].guaranteed), reverse=True
+    )
+    return {resource: flavor for flavor, resource in slots if resource in part.request}
 
 
 def _likeliest(run: Run, part: Part, names: list[str], flavors: Mapping[str, Flavor]) -> str:
@@ -34,11 +45,18 @@ def _likeliest(run: Run, part: Part, names: list[str], flavors: Mapping[str, Fla
     workload = run.workload
     nodes = [t.node for t in run.tasks.values() if t.part.index == part.index and t.node and t.node.known]
     plan = plan_for(workload.queue, workload.shape, workload.submission.user, flavors)
-    eligible = {option.name for c in plan.choices if c.part.index == part.index for option in c.options}
+    options = [option for c in plan.choices if c.part.index == part.index for option in c.options]
+    eligible = {option.name for option in options}
+    # Work without nodes never shows its flavor, so on adoption it is likeliest where quota is left.
+    roomy = {
+        option.name
+        for option in (options if workload.run is None and run.placement == "none" else ())
+        if all(amount * run.live[part.index] <= account.available() for account, amount in option.charges)
+    }
 
-    def evidence(name: str) -> tuple[int, bool]:
+    def evidence(name: str) -> tuple[int, bool, bool]:
         labels = flavors[name].labels.items() if name in flavors else {}.items()
-        return sum(carries(node.labels, labels) for node in nodes), name in eligible
+        return sum(carries(node.labels, labels) for node in nodes), name in eligible, name in roomy
 
     return max(names, key=evidence)
 

@@ -27,6 +27,7 @@ class Queue:
         self.retired = retired  # not configured, and kept only for the work that it still has
         self.path: list[Queue] = [self, *(parent.path if parent else ())]
         self.children: list[Queue] = []
+        self.branches: list[Queue] = []  # its children, and retired ones that still hold something
         self.leaves: list[Queue] = []
         self.height = 0
         self.tier = 0  # its rank among all queues' tiers
@@ -90,12 +91,13 @@ class QueueTree:
         self.retired = dict(retired)
         self._settings = settings
         self.queues: dict[str, Queue] = {}  # parents come before their children
-        for name in sorted(settings):
-            self.get(name)
+        for name in [*sorted(settings), *sorted(retired)]:
+            parent = self.get(name).parent
+            if parent is not None and (name in settings or parent.children or parent.retired):
+                parent.branches.append(self.queues[name])
         for queue in reversed(self.queues.values()):
-            queue.children.sort(key=lambda child: child.name)
             queue.height = max((child.height + 1 for child in queue.children), default=0)
-            queue.leaves = [leaf for child in queue.children for leaf in child.leaves] or [queue]
+            queue.leaves = [leaf for branch in queue.branches for leaf in branch.leaves] or [queue]
         self._rank_tiers()
         self.preempts = any(queue.preempts for queue in self.queues.values())
         self.reserving = [

@@ -43,7 +43,7 @@ def cycles(broker, prefix):
 def test_each_pool_keeps_its_order_and_equal_times_share_a_record(broker, prefix, command, cycles):
     create_topics(broker, [f"{prefix}workload-submitted"], partitions=5)
     node = {"type": "node-changed", "node": "n", "time": 1}
-    flood = [job(f"big{n}", 3, user="u" * 1000) for n in range(1500)]
+    flood = [job(f"big{n}", 3, annotations={"padding": "u" * 960}) for n in range(1500)]
     events = [node, job("e", 1, pool="east"), job("a", 1), {"type": "nope"}, job("b", 2), *flood]
     result = run_allotter(*command, input=lines(events))
     assert result.returncode == 1

@@ -5,7 +5,18 @@ import random
 import pytest
 
 from pipeline.core import status
-from tests.pipeline.core.driver import Driver, configure, container, finish, named, node, quota, story, submit
+from tests.pipeline.core.driver import (
+    Driver,
+    configure,
+    container,
+    finish,
+    kind,
+    named,
+    node,
+    quota,
+    story,
+    submit,
+)
 
 OWN = {"default": {"preemption": {"within_queue": "lower-priority"}}}
 
@@ -210,3 +221,51 @@ def test_only_the_task_of_a_lost_container_is_matched_again():
     [matched] = pool.send(boxes[0], container("c2", "n2", {"cpu": 1}))
     assert (matched.task, matched.container) == (revoked.task, "c2")
     assert story(pool.send(node("n1", state="removed"))) == ["revoked w"]
+
+
+def test_a_repeated_cancel_does_not_pass_for_the_exit():
+    pool = Driver(node("n", {"cpu": 4}), cpus("a", 4), cpus("b", 4), stop_timeout=60)
+    cancel = finish("a", outcome="cancelled", attempt=pool.last("admitted", "a").attempt)
+    pool.send(cancel)
+    assert pool.send(cancel) == []
+    assert named(pool.send(finish("a", attempt=pool.last("revoked", "a").attempt)), "matched") == ["b"]
+
+
+def test_a_node_that_comes_straight_back_still_has_its_stopping_tasks():
+    pool = Driver(node("n", {"cpu": 4}), cpus("a", 4), stop_timeout=60)
+    pool.send(node("n", state="removed"), at=10)
+    assert named(pool.send(node("n", {"cpu": 4})), "matched") == []
+    assert named(pool.send(at=70), "matched") == ["a"]
+
+
+def test_a_later_stop_does_not_free_a_claimant_s_room_for_others():
+    nodes = [node("m", {"cpu": 4}), node("n", {"cpu": 8})]
+    pool = Driver(*nodes, cpus("victim", 4, count=2), cpus("x", 4, priority=5), queues=OWN, stop_timeout=60)
+    pool.send(cpus("claimant", 4, count=2, priority=1))
+    on_n = next(d for d in pool.decisions if kind(d) == "revoked" and d.node == "n")
+    pool.send(finish("victim", attempt=on_n.attempt), finish("victim", outcome="cancelled"))
+    assert named(pool.send(finish("x", outcome="cancelled"), cpus("thief", 4)), "matched") == []
+
+
+def test_admitted_work_without_a_container_is_adopted_and_keeps_its_finished_tasks():
+    pool = Driver(cpus("a", 1, count=2), cpus("b", 1), placement="containers")
+    pool.send(finish("a", tasks=["main/0"]))
+    running = {"tasks": [{"task": "main/1", "node": "n", "container": "c"}]}
+    decisions = pool.send(cpus("a", 1, count=2, running=running), container("c", "n", {"cpu": 1}))
+    assert story(decisions) == ["preempted a", "admitted a", "matched a"]
+    assert decisions[1].pod_sets[0].count == 1
+
+
+def test_adopted_work_is_charged_where_it_most_likely_is():
+    queues = {
+        "org": {},
+        "a": {"parent": "org", "quotas": quota("f", cpu=4) + quota("g", cpu=4)},
+        "b": {"parent": "org", "quotas": quota("h", gpu=4)},
+    }
+    pool = Driver(placement="none", queues=queues)
+    adopted = pool.send(*(submit(name, {"cpu": 4, "gpu": 2}, queue="a", running={}) for name in "xy"))
+    assert [each.pod_sets[0].flavors for each in adopted] == [
+        {"cpu": "f", "gpu": "h"},
+        {"cpu": "g", "gpu": "h"},
+    ]
+    assert story(pool.send(submit("z", {"gpu": 1}, queue="b"))) == ["pending z"]

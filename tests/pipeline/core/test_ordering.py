@@ -158,3 +158,9 @@ def test_among_borrowers_a_queue_with_an_unused_guarantee_goes_first():
     pool = teams({"quotas": quota(cpu=2)}, {"quotas": quota(cpu=2)})
     pool.send(cpus("earlier", 8, queue="a"), cpus("later", 8, queue="b"), cpus("owed", 2, queue="b"))
     assert pool.running() == ["later", "owed"]
+
+
+def test_newer_work_in_front_does_not_undo_a_reservation():
+    pool = one_queue(10, reserve_after=60)
+    pool.send(cpus("running", 6), cpus("head", 10), at=0)
+    assert named(pool.send(cpus("small", 4), cpus("urgent", 8, priority=1), at=100), "admitted") == []

@@ -121,3 +121,12 @@ def _is_plain(decisions, name):
     reasons = {d.reasons[0].code for d in decisions if kind(d) == "preempted" and d.by == name}
     borrowing = next(d.borrowing for d in decisions if kind(d) == "admitted" and d.workload == name)
     return borrowing or reasons != {"reclaimed", "priority"}
+
+
+@pytest.mark.parametrize("fair", [False, True])
+def test_a_guarantee_is_reclaimed_from_a_removed_queue(fair):
+    queues = siblings({"quotas": quota(cpu=4), **RECLAIM}, {"quotas": quota(cpu=0)})
+    pool = Driver(cpus("left", 4, queue="b"), placement="none", fair_sharing=fair, queues=queues)
+    del queues["b"]
+    pool.send(configure(placement="none", fair_sharing=fair, queues=queues))
+    assert named(pool.send(cpus("owner", 4, queue="a")), "preempted") == ["left"]
