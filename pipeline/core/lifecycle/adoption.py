@@ -111,7 +111,7 @@ def _book(pool: Pool, task: Task, node: Node) -> None:
 
 
 def learn_flavors(pool: Pool, node: Node) -> None:
-    """A node's labels have come or changed after its tasks were adopted, and tell which flavor they really use."""
+    """A node's labels have come or changed, and tell which flavor its adopted tasks really use."""
     for run in sorted({task.run for task in node.tasks if task.run.adopted}, key=lambda run: run.attempt):
         live = list(run.live)
         leave_run(pool, run)
