@@ -36,7 +36,7 @@ class Cost(NamedTuple):
 class _Cluster:
     def __init__(self, queues: int) -> None:
         self.running: list[str] = []
-        self.starts = 0
+        self.starts = self.workloads = 0
         self._queues, self._random, self._numbers = queues, Random(1), count()
         share = {
             "cpu": 64 * _NODES_PER_QUEUE,
@@ -76,8 +76,9 @@ class _Cluster:
 
 
 def overload(session: Session) -> Iterator[Row]:
-    queues, cycles = session.size(10), session.size(2000, least=20)
-    small, big = (fresh(_measure, n, 30, 100 * n, cycles, session.repeats) for n in (queues, 10 * queues))
+    queues, cycles = session.size(10), session.size(1000, least=20)
+    sizes = [(n, 100 * n) for n in (queues, 10 * queues)]
+    small, big = fresh(_measure, sizes, 30, cycles, 3 * session.repeats)
     beside = _described(queues, small), small.seconds * 1e6
     title = f"Overloaded: {_described(10 * queues, big)}"
     yield Row(title, big.seconds * 1e6, "µs/workload", beside, Target(1.5, 1.1))
@@ -85,7 +86,7 @@ def overload(session: Session) -> Iterator[Row]:
 
 def large(session: Session) -> Iterator[Row]:
     queues, cycles = session.size(1000), session.size(500, least=20)
-    cost = fresh(_measure, queues, 4, cycles, cycles, session.repeats)
+    (cost,) = fresh(_measure, [(queues, cycles)], 4, cycles, session.repeats)
     session.facts["seconds per large workload"] = cost.seconds
     session.facts["bytes per large workload"] = cost.memory / (cost.running + cost.waiting)
     yield Row(f"Large: {_described(queues, cost)}", cost.seconds * 1e6, "µs/workload")
@@ -98,15 +99,24 @@ def _described(queues: int, cost: Cost) -> str:
     )
 
 
-def _measure(queues: int, workloads_per_node: int, warm_up: int, cycles: int, repeats: int) -> Cost:
-    before, cluster = peak_memory(), _Cluster(queues)
-    batch = queues * _NODES_PER_QUEUE * workloads_per_node // _FILLING_CYCLES
-    for _ in range(_FILLING_CYCLES):
-        cluster.cycle([cluster.submission() for _ in range(batch)])
-    cluster.turn_over(warm_up)
-    cluster.starts = 0
-    seconds = median(cluster.turn_over(cycles) for _ in range(repeats)) / cycles
-    memory, starts, running = peak_memory() - before, cluster.starts / (repeats * cycles), len(cluster.running)
-    expect("starts keeping up with half of the finishes", starts >= 0.5, True)
-    cluster.driver.audit(finished=warm_up + repeats * cycles, rejected=0)
-    return Cost(seconds, starts, running, batch * _FILLING_CYCLES - running, memory)
+def _measure(sizes: list[tuple[int, int]], workloads_per_node: int, cycles: int, rounds: int) -> list[Cost]:
+    """`sizes` gives each cluster's queues and warm-up cycles. They take turns, and so share the noise."""
+    before = peak_memory()
+    clusters = [_Cluster(queues) for queues, _ in sizes]
+    for cluster, (queues, warm_up) in zip(clusters, sizes, strict=True):
+        batch = queues * _NODES_PER_QUEUE * workloads_per_node // _FILLING_CYCLES
+        for _ in range(_FILLING_CYCLES):
+            cluster.cycle([cluster.submission() for _ in range(batch)])
+        cluster.workloads = batch * _FILLING_CYCLES
+        cluster.turn_over(warm_up)
+        cluster.starts = 0
+    timings = [[cluster.turn_over(cycles) for cluster in clusters] for _ in range(rounds)]
+    memory = peak_memory() - before
+
+    costs = []
+    for cluster, (_, warm_up), seconds in zip(clusters, sizes, zip(*timings, strict=True), strict=True):
+        starts, running = cluster.starts / (rounds * cycles), len(cluster.running)
+        expect("starts keeping up with half of the finishes", starts >= 0.5, True)
+        cluster.driver.audit(finished=warm_up + rounds * cycles, rejected=0)
+        costs.append(Cost(median(seconds) / cycles, starts, running, cluster.workloads - running, memory))
+    return costs

@@ -24,6 +24,7 @@ class QueueLines:
     def __init__(self, queue: Queue) -> None:
         self.by_key: dict[tuple[object, ...], Line] = {}
         self.awake: list[Place] = []
+        self.parked: list[Place] = []
         self.strict = queue.settings.order == "strict-fifo"
         self.greedy = queue.settings.order == "greedy"
         self.has_head = self.strict or queue.settings.reserve_after is not None
@@ -117,6 +118,8 @@ class Agenda:
             del awake[bisect_left(awake, line.place)]
         elif line.gates:
             self._gates.unpark(line)
+            parked = self.queues[line.queue].parked
+            del parked[bisect_left(parked, line.place)]
         elif self._restless:
             self._restless.pop(line, None)
 
@@ -125,6 +128,8 @@ class Agenda:
         line.bars = bars
         for bar in bars:
             self._gates.park(line, bar)
+        if bars:
+            insort(self.queues[line.queue].parked, line.place)
 
     def keep_restless(self, line: Line) -> None:
         self.dismiss(line)

@@ -22,6 +22,7 @@ from pipeline.core.quota.tree import Queue
 # they stand. Many gates that stay open are cheaper emptied than read at every admission.
 _MANY_GATES: Final = 64
 _FEW_ADMISSIONS: Final = 4
+_LINES_PER_GATE: Final = 10
 
 
 def next_start(pool: Pool, admissions: int) -> Start | None:
@@ -38,7 +39,7 @@ class _Selection:
     def __init__(self, pool: Pool, gates: list[Gate], empties_gates: bool) -> None:
         self._pool = pool
         self._agenda = pool.agenda
-        self._gates = gates
+        self._gates = dict.fromkeys(gates)
         self._empties_gates = empties_gates
         self._reservations = Reservations(pool) if pool.tree.reserving else None
 
@@ -87,8 +88,8 @@ class _Selection:
         return bool(bars)
 
     def _is_owed(self, queue: Queue) -> bool:
-        for line in [line for line in self._candidates(queue) if not self._must_borrow(line)]:
-            start = self._examine(line)
+        for line in self._candidates(queue):
+            start = None if self._must_borrow(line) else self._examine(line)
             if start is not None and not start.level:
                 return True
         return False
@@ -108,20 +109,26 @@ class _Selection:
     def _candidates(self, queue: Queue) -> Iterator[Line]:
         """The queue's lines that are awake or at an open gate, in the order that they get their turn."""
         lines = self._agenda.queues[queue]
-        gated: dict[Line, None] = {}
-        for gate in self._gates:
-            if queue in gate.by_queue:
-                gated.update(gate.by_queue[queue])
+        gated = self._gated(queue, lines)
         if self._empties_gates:
-            for line in gated:
+            for _, _, line in list(gated):
                 self._agenda.wake(line)
-            gated = {}
-        if lines.has_head and (lines.awake or gated):
+        if lines.has_head and lines.in_order:
             head = lines.in_order[0][2]
             shortest = queue.settings.backfill == "shortest-first" and is_due(self._pool, head.head)
             if lines.strict or shortest:
-                return self._behind(head, lines, [*(line for _, _, line in lines.awake), *gated])
-        return _merged(lines.awake, sorted([line.place for line in gated]))
+                return self._behind(head, lines, [line for _, _, line in (*lines.awake, *gated)])
+        return _merged(lines.awake, gated)
+
+    def _gated(self, queue: Queue, lines: QueueLines) -> Iterator[Place]:
+        """Where many gates are open, one of the queue's first few lines is likely to be at one."""
+        if len(lines.parked) <= _LINES_PER_GATE * len(self._gates):
+            return filter(self._is_at_an_open_gate, list(lines.parked))
+        gated = {line: None for gate in self._gates for line in gate.by_queue.get(queue, ())}
+        return iter(sorted([line.place for line in gated]))
+
+    def _is_at_an_open_gate(self, place: Place) -> bool:
+        return not self._gates.keys().isdisjoint(place[2].gates)
 
     def _behind(self, head: Line, lines: QueueLines, candidates: list[Line]) -> Iterator[Line]:
         others = [line for line in candidates if line is not head]
@@ -160,20 +167,21 @@ def _first_unasked(entries: list[Entry], asked: dict[Queue, Start | None], last:
     return None
 
 
-def _merged(awake: list[Place], gated: list[Place]) -> Iterator[Line]:
+def _merged(awake: list[Place], gated: Iterator[Place]) -> Iterator[Line]:
     """`awake` loses each line that fails while this runs."""
     last: Place | None = None
-    taken = 0
+    upcoming = next(gated, None)
     while True:
         index = 0 if last is None else bisect_right(awake, last)
-        if taken < len(gated) and (index == len(awake) or gated[taken] < awake[index]):
-            last = gated[taken]
-            taken += 1
+        if upcoming is not None and (index == len(awake) or upcoming < awake[index]):
+            last = upcoming
+            yield last[2]
+            upcoming = next(gated, None)
         elif index < len(awake):
             last = awake[index]
+            yield last[2]
         else:
             return
-        yield last[2]
 
 
 def _better(best: Start | None, start: Start | None) -> Start | None:

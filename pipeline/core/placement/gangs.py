@@ -39,7 +39,10 @@ def place(cluster: Cluster, members: list[Member], shunned: Shunned) -> Spots | 
     if len(members) == 1 and shunned is None:
         member = members[0]
         part = member.part
-        if member.count == 1 and not (part.constraints or member.wishes.hosts or member.wishes.racks):
+        is_plain = not (part.constraints or member.wishes.hosts or member.wishes.racks)
+        if is_plain and member.count > 1 and cluster.scorer.fills_nodes():
+            return _filling(cluster, member)
+        if is_plain and member.count == 1:
             node = cluster.best(member.demand)
             if node is None:
                 return None
@@ -51,6 +54,27 @@ def place(cluster: Cluster, members: list[Member], shunned: Shunned) -> Spots | 
         return _Gang(cluster, members, shunned).place()
     finally:
         cluster.end_trial()
+
+
+def _filling(cluster: Cluster, member: Member) -> Spots | None:
+    """Where the best node stays the best until it is full, no trial is needed to see where tasks go."""
+    part = member.part
+    spots: list[Spot] = []
+    for node in cluster.ranked(member.demand, again=False):
+        tasks = min(node.copies(part), member.count - len(spots))
+        if part.devices:
+            own = []
+            for _ in range(tasks):
+                own.append(cluster.scorer.devices(node, part))
+                node.book(part, own[-1], 1)
+            for devices in own:
+                node.book(part, devices, -1)
+            spots += [(node, devices) for devices in own]
+        else:
+            spots += [(node, ())] * tasks
+        if len(spots) == member.count:
+            return {part.index: spots}
+    return None
 
 
 class _Gang:

@@ -43,6 +43,10 @@ class Scorer:
         free = node.free
         return (*[free.get(resource, 0) for resource in self.resources], node.name)
 
+    def fills_nodes(self) -> bool:
+        """Whether a task never makes its node a worse choice for the next one like it."""
+        return type(self) is Scorer
+
     def score(self, node: Node, part: Part) -> Key:
         """For a node that has room, as it is now."""
         return self.key(node)
