@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
@@ -15,10 +17,19 @@ def run(*arguments, **options):
     return result.stdout
 
 
-def test_the_demo_runs_from_a_wheel(tmp_path):
-    run("-m", "build", "--installer", "pip", "--outdir", tmp_path, CHECKOUT)
-    [wheel] = tmp_path.glob("*.whl")
-    run("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", wheel)
+def a_wheel(folder):
+    run("-m", "build", "--installer", "pip", "--outdir", folder, CHECKOUT)
+    [wheel] = folder.glob("*.whl")
+    return wheel
+
+
+def a_git_url(folder):
+    return f"git+{CHECKOUT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [a_wheel, a_git_url])
+def test_the_demo_runs_once_installed(tmp_path, source):
+    run("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", source(tmp_path))
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     assert str(tmp_path) in run("-c", "import pipeline; print(pipeline.__file__)", **outside)
     run("-m", "allotter", "demo", **outside)
