@@ -20,7 +20,6 @@ _SHAPES: Final[list[Quantities]] = [
     for cores, gpus in _CORES_AND_GPUS
     for gib in (2, 4, 8)
 ]
-_FILLING_CYCLES: Final = 15
 
 
 class Cost(NamedTuple):
@@ -78,7 +77,7 @@ class _Cluster:
 def overload(session: Session) -> Iterator[Row]:
     queues, cycles = session.size(10), session.size(1000, least=20)
     sizes = [(n, 100 * n) for n in (queues, 10 * queues)]
-    small, big = fresh(_measure, sizes, 30, cycles, 3 * session.repeats)
+    small, big = fresh(_measure, sizes, 30, 100, cycles, 3 * session.repeats)
     beside = _described(queues, small), small.seconds * 1e6
     title = f"Overloaded: {_described(10 * queues, big)}"
     yield Row(title, big.seconds * 1e6, "µs/workload", beside, Target(1.5, 1.1))
@@ -86,7 +85,7 @@ def overload(session: Session) -> Iterator[Row]:
 
 def large(session: Session) -> Iterator[Row]:
     queues, cycles = session.size(1000), session.size(500, least=20)
-    (cost,) = fresh(_measure, [(queues, cycles)], 4, cycles, session.repeats)
+    (cost,) = fresh(_measure, [(queues, cycles)], 4, 0.05, cycles, session.repeats)
     session.facts["seconds per large workload"] = cost.seconds
     session.facts["bytes per large workload"] = cost.memory / (cost.running + cost.waiting)
     yield Row(f"Large: {_described(queues, cost)}", cost.seconds * 1e6, "µs/workload")
@@ -99,15 +98,21 @@ def _described(queues: int, cost: Cost) -> str:
     )
 
 
-def _measure(sizes: list[tuple[int, int]], workloads_per_node: int, cycles: int, rounds: int) -> list[Cost]:
-    """`sizes` gives each cluster's queues and warm-up cycles. They take turns, and so share the noise."""
+def _measure(
+    sizes: list[tuple[int, int]], workloads_per_node: int, burst: float, cycles: int, rounds: int
+) -> list[Cost]:
+    """`sizes` gives each cluster's queues and warm-up cycles. They take turns, and so share the noise.
+
+    While a cluster fills, each cycle brings `burst` workloads for each queue.
+    """
     before = peak_memory()
     clusters = [_Cluster(queues) for queues, _ in sizes]
     for cluster, (queues, warm_up) in zip(clusters, sizes, strict=True):
-        batch = queues * _NODES_PER_QUEUE * workloads_per_node // _FILLING_CYCLES
-        for _ in range(_FILLING_CYCLES):
+        batch = max(1, round(queues * burst))
+        filling = queues * _NODES_PER_QUEUE * workloads_per_node // batch
+        for _ in range(filling):
             cluster.cycle([cluster.submission() for _ in range(batch)])
-        cluster.workloads = batch * _FILLING_CYCLES
+        cluster.workloads = batch * filling
         cluster.turn_over(warm_up)
         cluster.starts = 0
     timings = [[cluster.turn_over(cycles) for cluster in clusters] for _ in range(rounds)]
