@@ -53,7 +53,7 @@ def test_a_missing_folder_is_reported_under_the_given_name(tmp_path):
     assert error.value.filename == str(tmp_path / "missing" / "out")
 
 
-@pytest.mark.parametrize("content", [b"plain text", gzip.compress(b"x" * 1000)[:-12]])
+@pytest.mark.parametrize("content", [b"plain text", gzip.compress(b"x" * 1000, mtime=0)[:-12]])
 def test_a_broken_archive_is_named(tmp_path, content):
     (path := tmp_path / "log.gz").write_bytes(content)
     with pytest.raises(InputError, match=r"log\.gz: cannot be decompressed"), open_input(path) as file:
