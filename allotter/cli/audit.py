@@ -31,6 +31,7 @@ def audit(
     from pipeline import audit as auditor
     from pipeline.audit.reading import read_decisions
     from pipeline.core.quota.validation import validate
+    from pipeline.report.words import counted
     from topics.codec import encode
 
     if [*logs, *decisions].count("-") > 1:
@@ -55,10 +56,10 @@ def audit(
         if len(report.findings) > _SHOWN:
             say(f"... and {len(report.findings) - _SHOWN:,} more; --json lists them all.")
     if report.outside:
-        log.problems.warn(
-            f"{report.outside:,} decisions are outside the span of the export, and were not checked."
-        )
+        outside = counted(report.outside, "decision is", "decisions are")
+        log.problems.warn(f"{outside} outside the span of the export, and so not checked.")
     verdict = f"{len(report.findings):,} found" if report.findings else "none found"
-    say(f"Checked {report.decisions:,} decisions against {report.events:,} events. Faults: {verdict}.")
+    checked, events = counted(report.decisions, "decision"), counted(report.events, "event")
+    say(f"Checked {checked} against {events}. Faults: {verdict}.")
     if report.findings or log.problems.bad_lines:
         raise typer.Exit(1)

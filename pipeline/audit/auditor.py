@@ -10,6 +10,7 @@ from pipeline.audit.pool import Pool
 from pipeline.audit.script import Script
 from pipeline.audit.timeline import Timeline
 from pipeline.replay.cycles import Cycle, Entry
+from pipeline.report.words import counted
 from topics.config import Config
 from topics.decisions import Decision
 from topics.events import DEFAULT_POOL, ConfigChanged, Event
@@ -49,7 +50,7 @@ def audit(
     for timeline in timelines.values():
         timeline.finish()
     for name, strays in by_pool.items():
-        message = f"the log has no event for this pool, which has {len(strays):,} decisions"
+        message = f"the log has no event for this pool, which has {counted(len(strays), 'decision')}"
         Script(name, (), report).accuse(strays[0], "lifecycle", message)
     return report
 

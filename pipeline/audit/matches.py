@@ -9,6 +9,7 @@ from pipeline.audit.findings import Breach
 from pipeline.audit.ledger import show
 from pipeline.audit.model import Booking, Node, Part, Run
 from pipeline.audit.pool import Pool
+from pipeline.report.words import counted
 from topics.decisions import Drained, Matched, Released
 from topics.quantities import WHOLE, is_device
 
@@ -84,7 +85,7 @@ def _check_room(node: Node, part: Part, was_held: bool) -> None:
 def _check_devices(node: Node, part: Part, devices: tuple[int, ...]) -> None:
     shares = part.device_shares
     if len(devices) != len(shares):
-        raise Breach("room", f"it needs {len(shares)} devices, and is given {len(devices)}")
+        raise Breach("room", f"it needs {counted(len(shares), 'device')}, and is given {len(devices)}")
     taken: Counter[tuple[str, int]] = Counter()
     for (resource, share), index in zip(shares, devices, strict=True):
         taken[resource, index] += share

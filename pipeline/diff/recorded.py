@@ -10,6 +10,7 @@ from pipeline.replay.cycles import Cycle, Entry
 from pipeline.replay.engine import Replay
 from pipeline.replay.pools import Step
 from pipeline.replay.problems import Problems
+from pipeline.report.words import counted
 from topics.config import Config
 from topics.errors import InputError
 from topics.events import ConfigChanged, Running, WorkloadSubmitted
@@ -37,9 +38,8 @@ class RecordedReplay(Replay):
                 "no submission in the log has a `recorded_start`, so there is nothing to compare with"
             )
         if self.unrecorded:
-            self.problems.note(
-                f"{self.unrecorded:,} submissions have no `recorded_start`, and count as never started."
-            )
+            unrecorded = counted(self.unrecorded, "submission has", "submissions have")
+            self.problems.note(f"{unrecorded} no `recorded_start`; such work counts as never started.")
         yield from self._start_recorded(inf if until is None else until + 1)
         yield from super().finish(until)
 

@@ -12,6 +12,7 @@ from pipeline.replay.endings import start_time
 from pipeline.replay.engine import Replay
 from pipeline.replay.log import Log
 from pipeline.replay.pools import Step
+from pipeline.report.words import counted
 from topics.decisions import Admitted, Finished, Matched, Preempted, Revoked
 from topics.events import Event, TasksReported, WorkloadFinished, WorkloadStarted, WorkloadSubmitted
 from topics.times import format_time, parse_time
@@ -32,7 +33,9 @@ def traffic(log: Log) -> list[Entry]:
         for step in replay.feed(cycle):
             pools[cycle.pool].observe(step, cycle.entries if step.events else [])
     if endless := sum(pool.close() for pool in pools.values()):
-        log.problems.note(f"{endless:,} workloads had not finished and have no `duration`, so they never end.")
+        log.problems.note(
+            f"{counted(endless, 'workload')} had no finish and no `duration`, and will never end."
+        )
     return sorted((entry for pool in pools.values() for entry in pool.entries), key=attrgetter("time"))
 
 

@@ -70,7 +70,7 @@ _ORDER: Final = (
 
 def _unwanted(node: Node, part: Part, filters: list[NodeFilter]) -> tuple[str, str] | None:
     if part.node_name not in (None, node.name):
-        return "not-pinned", f"it is pinned to {part.node_name}"
+        return "not-pinned", f"other than {part.node_name}, to which it is pinned"
     for key, value in part.selector.items():
         if node.labels.get(key) != value:
             return "not-selected", f"without the label {key}={value}"
@@ -108,4 +108,4 @@ def _room(node: Node, part: Part) -> tuple[str, str]:
         return "has-room", f"with room for {copies} of its tasks{', constraints aside' if is_bound else ''}"
     if node.overfull:
         return "full", "overbooked"
-    return "full", "at their limit of pods" if node.pods_free <= 0 else "in use, and not to be shared"
+    return "full", "at the limit of pods" if node.pods_free <= 0 else "in use, and not to be shared"

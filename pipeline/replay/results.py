@@ -8,6 +8,7 @@ from pipeline.replay.engine import Replay
 from pipeline.replay.pools import Step
 from pipeline.replay.summary import PoolSummary, Summary, summarize_pool
 from pipeline.replay.tally import PoolTally, Settled
+from pipeline.report.words import counted
 
 Tally = TypeVar("Tally", bound=PoolTally, covariant=True)
 
@@ -68,10 +69,11 @@ def _missing_queues(tally: PoolTally, summary: PoolSummary) -> str | None:
     names = [
         f"{name} ({suggest(name, known, '')})".removesuffix(" ()") for name in sorted(tally.unknown_queues)
     ]
+    rejected = counted(summary.rejected["unknown-queue"], "submission was", "submissions were")
     return (
-        f"{summary.rejected['unknown-queue']:,} submissions were rejected because the configuration lacks "
-        f"their queues: {some(names)}. Pass --config with a file that has them under `queues`, or that sends "
-        "their work to other queues with `aliases` or `routes`."
+        f"{rejected} rejected for queues that the configuration lacks: {some(names)}. Pass --config with a "
+        "file that has them under `queues`, or that sends their work to other queues with `aliases` or "
+        "`routes`."
     )
 
 

@@ -28,14 +28,14 @@ def compared_pools(diff: Diff) -> list[str]:
 def verdict(diff: Diff, pool: str) -> str:
     shifts = diff.shifts.get(pool, {}).values()
     kinds = {
-        "sooner": "wait less",
-        "later": "wait longer",
-        "same": "wait the same",
-        "now_start": "start only under B",
-        "no_longer_start": "start only under A",
+        "sooner": ("waits less", "wait less"),
+        "later": ("waits longer", "wait longer"),
+        "same": ("waits the same", "wait the same"),
+        "now_start": ("starts only under B", "start only under B"),
+        "no_longer_start": ("starts only under A", "start only under A"),
     }
     sums = {words: sum(getattr(each, kind) for each in shifts) for kind, words in kinds.items()}
-    parts = ", ".join(f"{count:,} {words}" for words, count in sums.items() if count)
+    parts = ", ".join(counted(count, *words) for words, count in sums.items() if count)
     return f"From A to B, of {counted(sum(sums.values()), 'workload')}: {parts or 'nothing changes'}"
 
 

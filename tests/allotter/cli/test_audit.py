@@ -69,7 +69,7 @@ def test_decisions_after_an_exports_end_are_counted_and_not_judged(cli, replayed
     write(tmp_path / "log", *start, END)
     status, _, err = cli("audit", "log", "--decisions", "out")
     assert status == 0
-    assert "1 decisions are outside the span of the export" in err
+    assert "1 decision is outside the span of the export" in err
 
 
 @pytest.mark.parametrize(

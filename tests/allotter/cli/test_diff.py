@@ -51,7 +51,7 @@ def test_the_text_gives_both_sides(diff):
     result = diff(TRAFFIC, against=quota_only(9))
     words = " ".join(result.out.split())
     assert result.status == 0
-    assert "of 4 workloads: 2 wait less, 1 wait the same, 1 start only under B" in words
+    assert "of 4 workloads: 2 wait less, 1 waits the same, 1 starts only under B" in words
     assert "wide default never → 0s" in words
 
 
@@ -76,7 +76,7 @@ def test_one_side_can_be_the_recorded_starts(diff):
         4,
         310,
     )  # past our quota, as it was
-    assert "1 submission" in result.err
+    assert "1 submission has no `recorded_start`" in result.err
 
 
 def test_a_log_without_recorded_starts_says_so(diff):

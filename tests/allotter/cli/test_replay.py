@@ -48,7 +48,7 @@ def test_a_replay_with_bad_lines_finishes_first(cli, log, tmp_path):
 def test_missing_queues_and_nodes_come_with_what_to_do(cli, log):
     result = cli("replay", log(submit("a", queue="ads"), submit("b")))
     assert result.status == 0
-    assert "lacks their queues: ads. Pass --config" in result.err
+    assert "1 submission was rejected for queues that the configuration lacks: ads. Pass --config" in result.err
     assert "`placement: none`" in result.err
 
 
