@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from heapq import heappop, heappush
 from math import inf
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -11,10 +12,13 @@ from pipeline.replay.engine import Replay
 from pipeline.replay.pools import Step
 from pipeline.replay.problems import Problems
 from pipeline.report.words import counted
-from topics.config import Config
+from topics.config import Config, Queue
+from topics.decisions import Rejected
 from topics.errors import InputError
 from topics.events import ConfigChanged, Running, WorkloadSubmitted
 from topics.times import parse_time
+
+_POOL_LIMITS: Final = ("max_waiting", "max_tasks", "max_pod_sets")
 
 
 class RecordedReplay(Replay):
@@ -28,9 +32,10 @@ class RecordedReplay(Replay):
     def feed(self, cycle: Cycle) -> Iterator[Step]:
         yield from self._start_recorded(cycle.time)
         entries = [self._as_recorded(entry) for entry in cycle.entries]
-        if cycle.pool not in self.pools:
+        if cycle.pool not in self.pools and self._config is None:
             entries.insert(0, Entry(cycle.time, ConfigChanged(config=_passive(Config())), "", 0))
-        yield from super().feed(Cycle(cycle.pool, cycle.time, entries))
+        for step in super().feed(Cycle(cycle.pool, cycle.time, entries)):
+            yield from _with_missing_queues(step)
 
     def finish(self, until: int | None = None) -> Iterator[Step]:
         if not self.recorded:
@@ -54,6 +59,9 @@ class RecordedReplay(Replay):
             return replace(entry, event=replace(event, config=_passive(event.config)))
         if type(event) is not WorkloadSubmitted:
             return entry
+        if event.priority_class:  # the configuration may not know it, and no priority matters here
+            event = replace(event, priority_class=None)
+            entry = replace(entry, event=event)
         if event.running is not None:
             self.recorded += 1
             return replace(entry, event=replace(event, running=Running(since=event.running.since)))
@@ -68,10 +76,24 @@ class RecordedReplay(Replay):
         return entry
 
 
+def _with_missing_queues(step: Step) -> Iterator[Step]:
+    """Withdraw each rejection for an unknown queue, add that queue, and submit the work again."""
+    decisions = step.outcome.decisions
+    lost = {d.seq: d for d in decisions if type(d) is Rejected and d.reasons[0].code == "unknown-queue"}
+    decisions[:] = [each for each in decisions if each.seq not in lost]
+    yield step
+    if lost:
+        config, names = step.pool.scheduler.config, {each.workload for each in lost.values()}
+        queues = config.queues | {each.queue: Queue() for each in lost.values()}
+        again = [event for event in step.events if type(event) is WorkloadSubmitted and event.workload in names]
+        yield step.pool.step(step.time, [ConfigChanged(config=replace(config, queues=queues)), *again])
+
+
 def _passive(config: Config) -> Config:
     """It starts, rejects and evicts nothing of its own accord."""
     queues = {
         name: replace(queue, state="open", max_workloads=None, max_workloads_per_user=None)
         for name, queue in config.queues.items()
     }
-    return replace(config, paused=True, placement="none", queues=queues)
+    limits = {name: max(getattr(config, name), getattr(Config(), name)) for name in _POOL_LIMITS}
+    return replace(config, paused=True, placement="none", queues=queues, **limits)

@@ -107,3 +107,25 @@ def test_a_line_that_both_sides_refuse_is_reported_once(diff):
     result = diff([*TRAFFIC, changed, "nonsense"], against=quota_only(2))
     assert result.status == 1
     assert (result.err.count("log:6:"), result.err.count("log:7:")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "lacking",
+    [
+        {"queues": {"other": queue(9)}},
+        {"queues": {"other": queue(9)}, "routes": [{"queue": "%user", "override": True}]},
+        {"queues": {"default": queue(9)}, "max_waiting": 1, "max_tasks": 1},
+    ],
+)
+def test_the_recorded_side_takes_what_the_other_rejects(diff, lacking):
+    log = [
+        submit("late", 0, duration=10, count=2, recorded_start=40),
+        submit("classed", 1, duration=10, priority_class="gold", recorded_start=21),
+        submit("never", 2),
+    ]
+    result = diff(log, "--config", "recorded", "--json", against=configure(placement="none", **lacking))
+    recorded = json.loads(result.out)["before"]["pools"]["default"]
+    total = recorded["queues"]["default"]
+    assert (recorded["rejected"], total["workloads"], total["waits"]["mean"]) == ({}, 3, 30)
+    assert "under the recorded starts" not in result.err
+    assert "replaces the log's" not in result.err
