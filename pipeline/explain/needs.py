@@ -108,11 +108,11 @@ def clearable(pool: Pool, node_filter: NodeFilter) -> Iterator[Node]:
 
 def quota_holders(pool: Pool, obstacle: Obstacle) -> dict[Workload, int]:
     """Who counts against the quota or limit that is in the way, and with how much."""
-    reason, holders = obstacle.reason, {}
+    reason, user, holders = obstacle.reason, obstacle.workload.submission.user or "", {}
     for each in pool.workloads.values() if reason.code in QUOTA_CODES else ():
         if each.run is None or not any(level.name == reason.queue for level in each.queue.path):
             continue
-        if reason.code == "user-limit" and (each.submission.user or "") != (reason.user or ""):
+        if reason.code == "user-limit" and (each.submission.user or "") != user:
             continue
         if reason.resource is None:
             holders[each] = 1

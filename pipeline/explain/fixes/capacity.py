@@ -108,8 +108,8 @@ def _new_nodes(pool: Pool, node_filter: NodeFilter, size: Resources, like: Node 
     def words(count: int) -> str:
         text = f"add {counted(min(count, _MOST_ADDED), 'node')}{f' like {like.name}' if like else ''}"
         text += f" with {amounts(to_numbers(size))}" if size else ""
-        if needed := _labels(pool, node_filter, {}):
-            text += f", labelled {', '.join(f'{key}={labels[key]}' for key in needed if key in labels)}"
+        if shared := [key for key in _labels(pool, node_filter, {}) if key in labels and key not in apart]:
+            text += f", labelled {', '.join(f'{key}={labels[key]}' for key in shared)}"
         return text + (f", each in a new {' and '.join(apart)}" if apart else "")
 
     return Change(("nodes", tuple(size.items()), tuple(labels.items()), tuple(apart)), words, apply, 1)

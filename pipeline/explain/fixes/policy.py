@@ -50,9 +50,9 @@ def more_quota(scene: Scene) -> Offers:
             )
             yield _guarantee(scene, workload, slot, needed), needed
         elif reason.code == "user-limit" and reason.flavor:
-            yield _user_share(scene, reason), scene.boldness
+            yield _user_share(scene, reason, workload.submission.user), scene.boldness
         elif reason.code in ("queue-limit", "user-limit", "running-limit"):
-            yield _limit(reason), lack(reason) * scene.boldness
+            yield _limit(reason, workload.submission.user), lack(reason) * scene.boldness
         elif reason.code == "flavor-taint":
             yield _untainted(reason.flavor or "", reason.detail or ""), 1
 
@@ -179,8 +179,10 @@ def _listing(config: Config, name: str, slot: Slot) -> Config:
     return with_queue(config, name, quotas=quotas)
 
 
-def _limit(reason: Reason) -> Change:
-    name, resource, user = reason.queue or "", reason.resource, reason.user or "*"
+def _limit(reason: Reason, submitter: str | None) -> Change:
+    """Work without a user comes under the limit for "*"."""
+    name, resource = reason.queue or "", reason.resource
+    user = submitter if submitter and reason.code == "user-limit" else "*"
 
     def apply(draft: Draft, size: int) -> None:
         queue = draft.config.queues[name]
@@ -196,15 +198,15 @@ def _limit(reason: Reason) -> Change:
     def words(size: int) -> str:
         if resource is None:
             return f"raise max_running of queue {name} by {size}"
-        whose = f"queue {name}" if reason.code == "queue-limit" else f"user {user} in queue {name}"
-        return f"raise the limit of {whose} by {_shown(resource, size)}"
+        whose = "of" if reason.code == "queue-limit" else 'for "*" in' if user == "*" else f"of user {user} in"
+        return f"raise the limit {whose} queue {name} by {_shown(resource, size)}"
 
     step = 1 if resource is None else _step(resource, lack(reason))
     return Change((reason.code, name, resource, user), words, apply, step)
 
 
-def _user_share(scene: Scene, reason: Reason) -> Change:
-    name, user = reason.queue or "", reason.user
+def _user_share(scene: Scene, reason: Reason, user: str | None) -> Change:
+    name = reason.queue or ""
     share = scene.moment.scheduler.config.queues[name].user_share
     if not user or share is None:
         return queue_setting(f"remove user_share from queue {name}", name, user_share=None)

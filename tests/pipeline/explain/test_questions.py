@@ -152,7 +152,16 @@ NEWER = [[{"key": "generation", "operator": "Gt", "values": ["3"]}]]
         ),
         ([configure(placement="none", queues=LENDER), submit("w", 1, 5, queue="a")], "move it to queue b"),
         ([configure(queues={"default": queue(1)}), submit("w", 1, 2)], "to 2 gpu; and add 1 node with 2 gpu"),
-        ([node("n", rack="r"), submit("w", 1, count=3, constraints=RACKS)], "add 2 nodes like n with 8 gpu"),
+        (
+            [node("n", rack="r"), submit("w", 1, count=3, constraints=RACKS)],
+            "add 2 nodes like n with 8 gpu, each in a new rack",
+        ),
+        (
+            [quota_only(9, user_limits={"*": {"gpu": 1}}), submit("w", 1, 3)],
+            'raise the limit for "*" in queue default by 2 gpu',
+        ),
+        ([quota_only(9, user_limits={"*": {"gpu": 1}}), submit("a", 0), submit("w", 1)], "end a"),
+        ([quota_only(4, user_share={"factor": 0.25}), submit("a", 0, 2), submit("w", 1)], "remove user_share"),
         ([node("n"), submit("w", 1, node_affinity=NEWER)], "labelled generation=4"),
         ([node("n", 1), submit("w", 1, 2, node_name="n")], "enlarge node n to 3 gpu"),
         ([quota_only(2, order="strict-fifo"), submit("a", 0, 3), submit("w", 1)], "hold a"),
