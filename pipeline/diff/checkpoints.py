@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.core.matching.rows import CONTAINER, ContainerRow
+from pipeline.core.matching.rows import CONTAINER, RACK, ContainerRow
 from pipeline.core.scheduler import Scheduler
 from topics.events import (
     ConfigChanged,
@@ -54,6 +54,7 @@ def _containers(pool: str, rows: Mapping[str, bytes]) -> Iterator[Event]:
                 container=key.removeprefix(CONTAINER),
                 node=row.node,
                 resources=dict(to_numbers(row.size)),
+                rack=msgspec.json.decode(rows.get(RACK + row.node, b"null")),
                 priority=row.priority,
                 owner=row.owner or None,
             )

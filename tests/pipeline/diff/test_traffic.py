@@ -102,3 +102,11 @@ def test_a_checkpoint_becomes_events_that_lead_to_the_same_starts(convert, clust
         ("a", True, 5000),
         ("b", False, 21_000),
     ]
+
+
+def test_a_checkpoint_keeps_the_rack_that_a_container_named(convert):
+    scheduler = Scheduler()
+    before = configure(placement="containers"), container("c") | {"rack": "r"}
+    scheduler.cycle(1000, list(map(convert_event, before)))
+    events = convert(*checkpoint(scheduler), cycle(2), submit("a", racks=["r"]))
+    assert [each.locality for each in allotter.replay(events) if isinstance(each, allotter.Matched)] == ["rack"]
