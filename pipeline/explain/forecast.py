@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from pipeline.core.scheduler import Scheduler
 from pipeline.core.workloads import Run
 from pipeline.explain.answers import EstimatedStart
 from pipeline.explain.budget import Budget
-from pipeline.explain.moment import Moment
+from pipeline.explain.moment import Moment, copy_of
 from pipeline.explain.needs import has_started, holders_of, obstacles, reasons_of
 from pipeline.replay.pools import PoolReplay
 from pipeline.report.words import counted
@@ -39,7 +38,7 @@ def estimate_start(moment: Moment, name: str, seconds: float) -> EstimatedStart:
 
 def _future(moment: Moment) -> PoolReplay:
     """A replay in which every workload's duration is its expected length."""
-    scheduler = Scheduler.restore(moment.scheduler.pool, moment.scheduler.rows())
+    scheduler = copy_of(moment.scheduler)
     future = PoolReplay(scheduler)
     for name, workload in scheduler.state.workloads.items():
         length = moment.length_of(workload)

@@ -11,7 +11,7 @@ from pipeline.core.quota.faults import some, suggest
 from pipeline.core.status import workload
 from pipeline.explain import questions
 from pipeline.explain.answers import DryRun, Explanation
-from pipeline.explain.moment import Moment
+from pipeline.explain.moment import Moment, copy_of
 from pipeline.replay.cycles import Cycle
 from pipeline.replay.engine import Replay
 from pipeline.replay.pools import Step
@@ -128,16 +128,11 @@ class LogQuestion:
         self._follow(steps)
         self._events = {step.pool.scheduler.pool: step.events for step in reversed(steps)}
         if replay.exported and self._at is not None:
-            self._follow(self._timers_until(time))
+            for pool in replay.pools.values():  # an export runs timers only on its way to a cycle that it marks
+                self._follow(pool.steps_before(time + 1))
         if is_first_wait and type(self._history.get(arrivals[0], [None])[-1]) is Pending:
             moment = self._moment(arrivals[0], time)
-            self._first_wait = replace(moment, scheduler=replay.pools[arrivals[0]].copy().scheduler)
-
-    def _timers_until(self, time: int) -> Iterator[Step]:
-        """An export runs timers only on its way to a cycle that it marks."""
-        for pool in self._replay.pools.values():
-            while (due := pool.next_due()) is not None and due <= time:
-                yield pool.step(due)
+            self._first_wait = replace(moment, scheduler=copy_of(moment.scheduler))
 
     def _follow(self, steps: Iterable[Step]) -> None:
         for step in steps:

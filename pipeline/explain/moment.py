@@ -9,6 +9,10 @@ from topics.events import Event
 from topics.times import to_millis
 
 
+def copy_of(scheduler: Scheduler) -> Scheduler:
+    return Scheduler.restore(scheduler.pool, scheduler.rows())
+
+
 @dataclass(frozen=True)
 class Moment:
     scheduler: Scheduler

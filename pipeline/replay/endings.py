@@ -1,7 +1,6 @@
 """Standing in for the executor: work with a `duration` starts at once and ends on time."""
 
 from collections.abc import Sequence
-from copy import copy
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -35,16 +34,6 @@ class Endings:
         self._attempts: dict[str, set[int]] = {}  # an ending is stale once its attempt has left
         self._confirmations: list[Event] = []  # due at once
         self._now = 0
-
-    def copy(self) -> "Endings":
-        twin = copy(self)
-        twin._heap, twin._confirmations = list(self._heap), list(self._confirmations)
-        twin._attempts = {workload: set(attempts) for workload, attempts in self._attempts.items()}
-        return twin
-
-    def pending(self) -> list[Ending]:
-        """Soonest first."""
-        return sorted(filter(self._is_current, self._heap))
 
     def next_time(self) -> int | None:
         if self._confirmations:

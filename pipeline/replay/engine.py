@@ -30,19 +30,13 @@ class Replay:
         self._agenda: list[tuple[int, str]] = []  # a heap, where an item counts if `_due` agrees
         self._due: dict[str, int | None] = {}
 
-    def run(self, cycles: Iterable[Cycle], until: int | None = None) -> Iterator[Step]:
-        """With `until`, the pools are left as they stand after the cycles at that time."""
+    def run(self, cycles: Iterable[Cycle]) -> Iterator[Step]:
         for cycle in cycles:
-            if until is None or cycle.time <= until:
-                yield from self.feed(cycle)
-            elif not self.exported:
-                break
-            elif cycle.pool in self.pools:
-                yield from self._run_timers(self.pools[cycle.pool], until + 1)
-        yield from self.finish(until)
+            yield from self.feed(cycle)
+        yield from self.finish()
 
     def finish(self, until: int | None = None) -> Iterator[Step]:
-        """After the last cycle, run on until nothing is due."""
+        """After the last cycle, run on until nothing is due, or nothing more by `until`."""
         return self._run_due(inf if until is None else until + 1)
 
     def feed(self, cycle: Cycle) -> Iterator[Step]:
@@ -62,7 +56,7 @@ class Replay:
                     *entries,
                 ]
         if self.exported:
-            yield from self._run_timers(pool, cycle.time)
+            yield from pool.steps_before(cycle.time)
         step = pool.step(cycle.time, [entry.event for entry in entries])
         if step.outcome.refused or step.outcome.ignored:
             self._report(step, entries)
@@ -88,10 +82,6 @@ class Replay:
             self._due[name] = due
             if due is not None:
                 heappush(self._agenda, (due, name))
-
-    def _run_timers(self, pool: PoolReplay, before: int) -> Iterator[Step]:
-        while (due := pool.next_due()) is not None and due < before:
-            yield pool.step(due)
 
     def _open_pool(self, cycle: Cycle) -> PoolReplay:
         scheduler = Scheduler.restore(cycle.pool, cycle.rows) if cycle.rows else Scheduler(cycle.pool)

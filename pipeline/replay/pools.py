@@ -1,7 +1,6 @@
 """One pool in a replay: its scheduler, and what a replay adds to its events."""
 
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,24 +30,17 @@ class PoolReplay:
         self._implies_endings = implies_endings
         self._left: list[str] = []
 
-    def copy(self) -> "PoolReplay":
-        """An independent twin, for trying out another future."""
-        twin = copy(self)
-        twin.scheduler = Scheduler.restore(self.scheduler.pool, self.scheduler.rows())
-        twin.endings, twin.submissions, twin._left = (
-            self.endings.copy(),
-            dict(self.submissions),
-            list(self._left),
-        )
-        return twin
-
     def next_due(self) -> int | None:
         """When the next ending or timer needs a step."""
         timer, ending = self.scheduler.next_timer(), self.endings.next_time()
         return timer if ending is None or (timer is not None and timer < ending) else ending
 
+    def steps_before(self, time: int) -> Iterator[Step]:
+        while (due := self.next_due()) is not None and due < time:
+            yield self.step(due)
+
     def step(self, now: int, events: Sequence[Event] = ()) -> Step:
-        """Run one cycle. The caller first steps through each `next_due` that is before `now`."""
+        """Run one cycle. The caller first runs the `steps_before` it."""
         scheduler = self.scheduler
         applied = self.endings.take_due(now)
         applied += events

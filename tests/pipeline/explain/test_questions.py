@@ -6,7 +6,19 @@ import allotter
 from pipeline.explain import questions
 from pipeline.explain.prose import in_short
 from tests.pipeline.core.driver import Driver
-from tests.pipeline.replay.logs import configure, container, finish, node, queue, quota_only, submit
+from tests.pipeline.replay.logs import (
+    END,
+    EXPORT,
+    configure,
+    container,
+    cycle,
+    finish,
+    node,
+    queue,
+    quota_only,
+    submit,
+    write,
+)
 from topics.codec import encode
 from topics.times import parse_time
 
@@ -222,6 +234,12 @@ def test_workloads_that_do_not_wait():
         allotter.explain("w", log, at=0.5)
     with pytest.raises(allotter.InputError, match="no workload W in the log; did you mean w"):
         allotter.explain("W", log)
+
+
+def test_an_export_runs_its_timers_up_to_the_time_asked_about(tmp_path):
+    lines = cycle(0), configure(unready_grace=30), node("n"), submit("w"), cycle(10), node("n", state="unready")
+    log = write(tmp_path / "log", EXPORT, *lines, cycle(99), END)
+    assert [allotter.explain("w", log, at=time).status for time in (39, 40)] == ["admitted", "pending"]
 
 
 def test_several_pools():

@@ -22,11 +22,11 @@ from topics.times import parse_time
 
 
 class Run:
-    def __init__(self, path, config=None, until=None):
+    def __init__(self, path, config=None):
         self.messages = []
         log = Log([path], Problems(self.messages.append))
         self.replay = Replay(log.problems, config and convert_event(config).config, exported=log.exported)
-        self.steps = list(self.replay.run(log.cycles(), until))
+        self.steps = list(self.replay.run(log.cycles()))
         self.decisions = [decision for step in self.steps for decision in step.outcome.decisions]
 
     def times(self, status):
@@ -77,7 +77,7 @@ def test_a_cancelled_workload_leaves_nothing_behind(run):
     )
     assert result.times("finished") == [("a", 2), ("b", 5)]
     pool = result.replay.pools["default"]
-    assert pool.endings.pending() == [] and "a" not in pool.submissions
+    assert pool.endings.next_time() is None and "a" not in pool.submissions
 
 
 def test_a_repeat_does_not_change_the_duration_but_a_second_try_does(run):
@@ -171,7 +171,6 @@ def test_an_export_implies_no_endings_and_runs_no_timers_after_its_end(run):
     assert run(*first, END).times("finished") == [("a", 50)]
     assert run(*first, END).times("released") == []
     assert run(*first, cycle(99), END).times("released") == [(None, 55)]
-    assert run(*first, cycle(99), END, until=60_000).times("released") == [(None, 55)]
 
 
 def test_an_export_carries_on_from_its_checkpoint(run):
@@ -181,18 +180,3 @@ def test_an_export_carries_on_from_its_checkpoint(run):
     resumed = run(EXPORT, *checkpoint(scheduler), *after, END)
     assert resumed.times("admitted") == [("b", 7)]
     assert resumed.decisions == run(EXPORT, *before, *after, END).decisions[-2:]
-
-
-def test_a_replay_can_stop_at_a_time_and_a_copy_go_on(run):
-    lines = (
-        quota_only(1),
-        submit("a", 0, duration=10),
-        submit("b", 1, duration=5),
-        submit("c", 2, duration=5),
-        submit("d", 99),
-    )
-    pool = run(*lines, until=10_000).replay.pools["default"]
-    twin = pool.copy()
-    twin.step(twin.next_due())
-    assert [(each.workload, each.time) for each in pool.endings.pending()] == [("b", 15_000)]
-    assert [(each.workload, each.time) for each in twin.endings.pending()] == [("c", 20_000)]

@@ -60,7 +60,7 @@ def test_levels_follow_the_scheduler(seed):
     for step in results.replay.finish():
         results.observe(step)
     check(results.tallies["default"])
-    assert results.replay.pools["default"].endings.pending() == []
+    assert results.replay.pools["default"].endings.next_time() is None
 
 
 @pytest.mark.parametrize("seed", range(100, 104))
