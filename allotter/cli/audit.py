@@ -6,7 +6,6 @@ import typer
 
 from allotter.cli.inputs import ConfigFile, Logs, MappingFile, Sort, open_log, read_config
 from allotter.cli.terminal import printable, say
-from topics.errors import InputError
 
 _SHOWN: Final = 50
 
@@ -31,11 +30,11 @@ def audit(
     from pipeline import audit as auditor
     from pipeline.audit.reading import read_decisions
     from pipeline.core.quota.validation import validate
+    from pipeline.replay.lines import check_one_standard_input
     from pipeline.report.words import counted
     from topics.codec import encode
 
-    if [*logs, *decisions].count("-") > 1:
-        raise InputError("standard input (-) can be read only once")
+    check_one_standard_input([*logs, *decisions])
     given = read_config(config) if config else None
     log = open_log(logs, mapping, sort)
     if given:

@@ -18,6 +18,7 @@ from allotter.cli.inputs import (
     read_config,
     title_of,
 )
+from allotter.cli.remote import print_json
 from allotter.cli.terminal import console, printable
 
 if TYPE_CHECKING:
@@ -46,8 +47,6 @@ def diff(
     sort: Sort = False,
 ) -> None:
     """Show what a change of policy does to the same traffic."""
-    import msgspec
-
     from allotter.cli.progress import tracked
     from pipeline.diff.comparison import Comparison
     from pipeline.diff.traffic import traffic
@@ -81,7 +80,7 @@ def diff(
             ]
             report_file.write(Page(title_of(log), runs, result).render())
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(result)).decode())
+        print_json(result)
     else:
         _show(result, labels)
     if log.problems.bad_lines:
@@ -104,7 +103,7 @@ def _show(result: "Diff", labels: list[str]) -> None:
 
     from allotter.cli.tables import show_heading, show_table, styled
     from pipeline.report import changes
-    from pipeline.report.words import counted
+    from pipeline.report.tables import pools_left_out
 
     screen = console()
     screen.print(printable(f"A: {labels[0]}\nB: {labels[1]}"))
@@ -117,7 +116,7 @@ def _show(result: "Diff", labels: list[str]) -> None:
         screen.print("", overall)
         for table in changes.queue_changes(result, pool):
             show_table(screen, table)
-    if more := len(result.after.pools) - len(pools):
-        screen.print(f"\nNot shown: {counted(more, 'pool')} with less work.", style="dim")
+    if note := pools_left_out(result.after, pools):
+        screen.print(f"\n{note}", style="dim")
     for table in changes.ranking_tables(result, _NAMED):
         show_table(screen, table)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from allotter.cli.inputs import ConfigFile, MappingFile, Sort, open_log, read_config
+from allotter.cli.inputs import ConfigFile, MappingFile, OptionalLogs, Sort, open_log, read_config
 from allotter.cli.remote import AsJson, NotFoundError, PoolName, Remote, TokenFile, Url, print_json
 from allotter.cli.terminal import console, printable
 from topics.errors import InputError
@@ -17,12 +17,6 @@ if TYPE_CHECKING:
     from pipeline.replay.cycles import Cycle
     from topics.events import WorkloadSubmitted
 
-OptionalLogs = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[LOG...]", help="Logs of events, merged by time. - is standard input, and .gz works."
-    ),
-]
 At = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="RFC 3339, or seconds since 1970. Default: the log's last event."),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
@@ -12,12 +12,10 @@ if TYPE_CHECKING:
     from pipeline.replay.log import Log
     from topics.config import Config
 
-Logs = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="LOG...", help="Logs of events, merged by time. - is standard input, and .gz works."
-    ),
-]
+_LOGS_HELP: Final = "Logs of events, merged by time. - is standard input, and .gz works."
+
+Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help=_LOGS_HELP)]
+OptionalLogs = Annotated[list[str] | None, typer.Argument(metavar="[LOG...]", help=_LOGS_HELP)]
 ConfigFile = Annotated[
     Path | None,
     typer.Option(

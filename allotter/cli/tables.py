@@ -9,8 +9,8 @@ from rich.text import Text
 
 from allotter.cli.terminal import printable
 from pipeline.replay.summary import Summary
-from pipeline.report.tables import Cell, Table, headline, main_pools, pool_tables
-from pipeline.report.words import counted, counts
+from pipeline.report.tables import Cell, Table, headline, main_pools, pool_tables, pools_left_out
+from pipeline.report.words import counts
 
 _STYLES: Final = {"better": "green", "worse": "red", "": ""}
 
@@ -50,5 +50,5 @@ def show_summary(screen: Console, summary: Summary) -> None:
             show_table(screen, table)
         if pool.matches_by_locality:
             screen.print(f"\nMatches by locality: {counts(pool.matches_by_locality)}")
-    if more := len(summary.pools) - len(names):
-        screen.print(f"\nNot shown: {counted(more, 'pool')} with less work.", style="dim")
+    if note := pools_left_out(summary, names):
+        screen.print(f"\n{note}", style="dim")

@@ -9,13 +9,10 @@ from pipeline.audit.eligibility import has_labels_of
 from pipeline.audit.findings import Breach
 from pipeline.audit.model import Node, Part, Run, Workload
 from pipeline.audit.queues import Queues
-from topics.quantities import format_number, parse_quantity, to_number
+from pipeline.report.words import quantity
+from topics.quantities import parse_quantity
 
 _NO_QUOTA: Final = Bound(0, 0, 0, None)
-
-
-def show(resource: str, amount: int) -> str:
-    return f"{format_number(resource, to_number(resource, amount))} {resource}"
 
 
 def by_slot(counts: Mapping[Part, int], flavors: Mapping[str, Mapping[str, str]]) -> dict[Slot, int]:
@@ -91,8 +88,8 @@ class Ledger:
                 if most is not None and after > max(before, most + self._tree.slack):
                     raise Breach(
                         "quota",
-                        f"queue {level} would use {show(slot[1], after)} of flavor {slot[0]}, "
-                        f"and may use {show(slot[1], most)}",
+                        f"queue {level} would use {quantity(slot[1], after)} of flavor {slot[0]}, "
+                        f"and may use {quantity(slot[1], most)}",
                     )
                 if after <= bound.kept + self._tree.slack and bound.kept:
                     break
@@ -111,10 +108,8 @@ class Ledger:
                     total = self._totals[level, user, resource] + amount
                     if amount and resource in limits and total > parse_quantity(resource, limits[resource]):
                         who = f"queue {level}" if user is None else f"user {user!r} in queue {level}"
-                        raise Breach(
-                            "limit",
-                            f"{who} would use {show(resource, total)}, past its limit of {limits[resource]}",
-                        )
+                        use = quantity(resource, total)
+                        raise Breach("limit", f"{who} would use {use}, past its limit of {limits[resource]}")
 
     def excess(self, queue: str, amounts: Mapping[Slot, int]) -> list[bool | None]:
         """For the queue and each ancestor: would it be above its guarantee in any of these slots?
@@ -143,7 +138,7 @@ class Ledger:
         held = self._by_user[workload.user, (workload.queue, slot)]
         if guaranteed > self._tree.slack and held > cap:
             raise Breach(
-                "limit", f"user {workload.user!r} already holds {show(slot[1], held)}, past the user_share"
+                "limit", f"user {workload.user!r} already holds {quantity(slot[1], held)}, past the user_share"
             )
 
     def _bound(self, queue: str, slot: Slot) -> Bound:

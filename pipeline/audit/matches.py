@@ -6,10 +6,9 @@ from pipeline.audit.admissions import live_workload
 from pipeline.audit.constraints import check_gang
 from pipeline.audit.eligibility import objection_to_node
 from pipeline.audit.findings import Breach
-from pipeline.audit.ledger import show
 from pipeline.audit.model import Booking, Node, Part, Run
 from pipeline.audit.pool import Pool
-from pipeline.report.words import counted
+from pipeline.report.words import counted, quantity
 from topics.decisions import Drained, Matched, Released
 from topics.quantities import WHOLE, is_device
 
@@ -78,7 +77,8 @@ def _check_room(node: Node, part: Part, was_held: bool) -> None:
             )
             raise Breach(
                 "room",
-                f"node {node.name} has {show(resource, has)}, and would run {show(resource, total)}{stopping}",
+                f"node {node.name} has {quantity(resource, has)}, "
+                f"and would run {quantity(resource, total)}{stopping}",
             )
 
 
@@ -105,7 +105,7 @@ def _check_container(pool: Pool, run: Run, part: Part, name: str, node: str) -> 
     for resource, amount in part.request.items():
         if amount > (size := container.size.get(resource, 0)):
             raise Breach(
-                "container", f"it needs {show(resource, amount)}, and {name} has {show(resource, size)}"
+                "container", f"it needs {quantity(resource, amount)}, and {name} has {quantity(resource, size)}"
             )
     if container.owner and container.owner != run.workload.submission.owner:
         raise Breach("container", f"container {name} belongs to {container.owner}")

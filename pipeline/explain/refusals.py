@@ -13,10 +13,14 @@ from pipeline.core.shapes import Part, Shape
 from pipeline.core.workloads import Workload
 from pipeline.explain.answers import NodeGroup, RefusedFlavor
 from pipeline.explain.needs import filters_of, shortages_of
-from topics.quantities import format_number, to_number
+from pipeline.report.words import quantity
 from topics.reasons import Reason
 
 _EXAMPLES: Final = 5
+_HOPEFUL_FIRST: Final = (
+    *("has-room", "full", "too-small", "avoided", "blacklisted", "not-ready"),
+    *("tainted", "other-flavor", "not-selected", "not-pinned"),
+)
 
 
 def refused_flavors(pool: Pool, workload: Workload) -> list[RefusedFlavor]:
@@ -57,15 +61,11 @@ def node_groups(pool: Pool, workload: Workload) -> list[NodeGroup]:
             NodeGroup(
                 pod_set=part.name, code=code, message=message, count=len(names), examples=names[:_EXAMPLES]
             )
-            for (code, message), names in sorted(members.items(), key=lambda item: _ORDER.index(item[0][0]))
+            for (code, message), names in sorted(
+                members.items(), key=lambda item: _HOPEFUL_FIRST.index(item[0][0])
+            )
         ]
     return groups
-
-
-_ORDER: Final = (
-    *("has-room", "full", "too-small", "avoided", "blacklisted", "not-ready"),
-    *("tainted", "other-flavor", "not-selected", "not-pinned"),
-)
 
 
 def _unwanted(node: Node, part: Part, filters: list[NodeFilter]) -> tuple[str, str] | None:
@@ -95,7 +95,7 @@ def _closed(node: Node, avoid: tuple[str, ...]) -> tuple[str, str] | None:
 def _room(node: Node, part: Part) -> tuple[str, str]:
     def lacking(have: dict[str, int]) -> str:
         short = ((name, amount) for name, amount in part.request.items() if have.get(name, 0) < amount)
-        return " and ".join(f"{format_number(name, to_number(name, amount))} {name}" for name, amount in short)
+        return " and ".join(quantity(name, amount) for name, amount in short)
 
     if short := lacking(node.allocatable):
         return "too-small", f"too small for {short} even when empty"

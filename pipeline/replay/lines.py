@@ -3,7 +3,7 @@
 import os
 import stat
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,6 +14,11 @@ from pipeline.replay.problems import Problems
 from topics.errors import InputError
 
 MAX_LINE_BYTES: Final = 8 * 2**20  # a Kafka record of events, escaped as kcat prints it
+
+
+def check_one_standard_input(paths: Iterable[str | Path]) -> None:
+    if list(map(str, paths)).count(STANDARD_STREAM) > 1:
+        raise InputError("standard input (-) can be read only once")
 
 
 class LineFile:

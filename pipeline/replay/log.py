@@ -6,10 +6,9 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.files import STANDARD_STREAM
 from pipeline.replay.cycles import Cycle, Entry, cycles_by_time, never_backwards
 from pipeline.replay.exported import check_versions, is_export, marked_cycles
-from pipeline.replay.lines import LineFile
+from pipeline.replay.lines import LineFile, check_one_standard_input
 from pipeline.replay.problems import Problems
 from pipeline.replay.records import read_line
 from topics.codec import decode_event
@@ -32,8 +31,7 @@ class Log:
         mapping: "EventMapping | None" = None,
         sort: bool = False,
     ) -> None:
-        if list(map(str, paths)).count(STANDARD_STREAM) > 1:
-            raise InputError("standard input (-) can be read only once")
+        check_one_standard_input(paths)
         self.problems = problems
         self._mapping = mapping
         self._sort = sort

@@ -1,7 +1,7 @@
 """A summary as tables of text, which the terminal and the page both show."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
@@ -52,6 +52,11 @@ def main_queues(pool: PoolSummary) -> list[str]:
 def left_out(pool: PoolSummary) -> str:
     more = len(pool.queues) - len(main_queues(pool))
     return f"Not listed: {counted(more, 'queue')} with less work or none." if more else ""
+
+
+def pools_left_out(summary: Summary, shown: Sized) -> str:
+    more = len(summary.pools) - len(shown)
+    return f"Not shown: {counted(more, 'pool')} with less work." if more else ""
 
 
 def has_own_capacity(pool: PoolSummary) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Final
 
-from topics.quantities import Number, format_number, is_bytes
+from topics.quantities import Number, format_number, is_bytes, to_number
 from topics.reasons import Reason
 
 NOTHING: Final = "-"
@@ -21,6 +21,11 @@ def amount(resource: str, number: Number) -> str:
 
 def amounts(numbers: dict[str, Number]) -> str:
     return ", ".join(f"{format_number(resource, number)} {resource}" for resource, number in numbers.items())
+
+
+def quantity(resource: str, units: int) -> str:
+    """`1.5Gi memory`, from the thousandths or bytes in which amounts are held."""
+    return amounts({resource: to_number(resource, units)})
 
 
 def percent(ratio: float | None) -> str:

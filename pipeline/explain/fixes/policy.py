@@ -12,9 +12,9 @@ from pipeline.core.workloads import Workload
 from pipeline.explain.fixes.changes import Change, Draft
 from pipeline.explain.fixes.scene import Offers, Scene, lack
 from pipeline.explain.needs import plan_of
-from pipeline.report.words import amounts
+from pipeline.report.words import quantity
 from topics.config import Config, Queue, Quota
-from topics.quantities import WHOLE, Number, Quantity, is_bytes, parse_quantity, to_number, to_numbers
+from topics.quantities import WHOLE, Number, Quantity, is_bytes, parse_quantity, to_number
 from topics.reasons import Reason
 
 _GIBIBYTE: Final = 2**30
@@ -71,12 +71,8 @@ def _step(resource: str, amount: int) -> int:
     return gcd(amount, _GIBIBYTE if is_bytes(resource) else WHOLE)
 
 
-def _plus(resource: str, quantity: Quantity, more: int) -> Number:
-    return to_number(resource, parse_quantity(resource, quantity) + more)
-
-
-def _shown(resource: str, amount: int) -> str:
-    return amounts(to_numbers({resource: amount}))
+def _plus(resource: str, written: Quantity, more: int) -> Number:
+    return to_number(resource, parse_quantity(resource, written) + more)
 
 
 def _resolved(scene: Scene, slot: Slot) -> dict[str, Bounds]:
@@ -109,7 +105,7 @@ def _guarantee(scene: Scene, workload: Workload, slot: Slot, missing: int) -> Ch
 
     def words(size: int) -> str:
         above = f", and those of {', '.join(path[1:])} with it" if path[1:] else ""
-        change = f"by {_shown(resource, size)} to {_shown(resource, before + size)}"
+        change = f"by {quantity(resource, size)} to {quantity(resource, before + size)}"
         return f"raise the guarantee of queue {path[0]} in flavor {flavor} {change}{above}"
 
     return Change(("guarantee", path[0], slot), words, apply, _step(resource, missing))
@@ -128,7 +124,7 @@ def _borrowing(scene: Scene, queue: str, slot: Slot, missing: int) -> Change:
         draft.config = _rewritten(config, slot, lambda name, own: raised(own, size) if name == queue else own)
 
     def words(size: int) -> str:
-        return f"let queue {queue} borrow {_shown(resource, size)} more of flavor {flavor}"
+        return f"let queue {queue} borrow {quantity(resource, size)} more of flavor {flavor}"
 
     return Change(("borrow", queue, slot), words, apply, _step(resource, missing))
 
@@ -199,7 +195,7 @@ def _limit(reason: Reason, submitter: str | None) -> Change:
         if resource is None:
             return f"raise max_running of queue {name} by {size}"
         whose = "of" if reason.code == "queue-limit" else 'for "*" in' if user == "*" else f"of user {user} in"
-        return f"raise the limit {whose} queue {name} by {_shown(resource, size)}"
+        return f"raise the limit {whose} queue {name} by {quantity(resource, size)}"
 
     step = 1 if resource is None else _step(resource, lack(reason))
     return Change((reason.code, name, resource, user), words, apply, step)

@@ -129,3 +129,10 @@ def test_the_recorded_side_takes_what_the_other_rejects(diff, lacking):
     assert (recorded["rejected"], total["workloads"], total["waits"]["mean"]) == ({}, 3, 30)
     assert "under the recorded starts" not in result.err
     assert "replaces the log's" not in result.err
+
+
+def test_pools_past_the_busiest_are_counted_on_the_terminal_and_the_page(diff, tmp_path):
+    log = [submit("w", 0, pool=f"pool-{index}") for index in range(7)]
+    result = diff(log, "--report", "page.html", against=quota_only(1))
+    for text in (result.out, (tmp_path / "page.html").read_text()):
+        assert "Not shown: 1 pool with less work." in text
