@@ -41,7 +41,7 @@ def verdict(diff: Diff, pool: str) -> str:
 
 def overall_changes(before: PoolSummary, after: PoolSummary) -> list[tuple[str, Cell]]:
     old, new = before.total, after.total
-    resource = after.resource or ""
+    resource = after.resource or before.resource or ""
     figures = [
         ("mean wait", _wait(old, new, "mean")),
         ("p95 wait", _wait(old, new, "p95")),
@@ -57,7 +57,7 @@ def overall_changes(before: PoolSummary, after: PoolSummary) -> list[tuple[str, 
 
 def queue_changes(diff: Diff, pool: str) -> list[Table]:
     before, after = diff.before.pools[pool], diff.after.pools[pool]
-    resource = after.resource or ""
+    resource = after.resource or before.resource or ""
     waits, uses, fairness = [], [], []
     for name in sorted({*main_queues(before), *main_queues(after)}):
         old, new = before.queues.get(name), after.queues.get(name)
@@ -89,11 +89,12 @@ def queue_changes(diff: Diff, pool: str) -> list[Table]:
                 _count(old.waiting if old else None, new.waiting if new else None),
             ]
         )
+    use = Table(f"Use of {resource}", ["queue", "quota", "mean", "peak", "utilisation"], uses, range(1, 5))
     return [
         Table(
             "Waits", ["queue", "mean", "p95", "max", "gain", "lose"], waits, range(1, 6), note=left_out(after)
         ),
-        Table(f"Use of {resource}", ["queue", "quota", "mean", "peak", "utilisation"], uses, range(1, 5)),
+        *([use] if resource else []),
         Table("Fairness", ["queue", "slowdown", "quota met", "evicted", "left waiting"], fairness, range(1, 5)),
     ]
 

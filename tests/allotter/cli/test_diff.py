@@ -136,3 +136,9 @@ def test_pools_past_the_busiest_are_counted_on_the_terminal_and_the_page(diff, t
     result = diff(log, "--report", "page.html", against=quota_only(1))
     for text in (result.out, (tmp_path / "page.html").read_text()):
         assert "Not shown: 1 pool with less work." in text
+
+
+def test_use_is_shown_if_either_side_has_any(diff):
+    rejecting = configure(placement="none", queues={"other": {}})
+    assert "Use of gpu" in diff(TRAFFIC, against=rejecting).out
+    assert "Use of" not in diff([submit("w", 0, gpu=0)], against=rejecting).out
