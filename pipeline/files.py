@@ -14,12 +14,18 @@ from uuid import uuid4
 from topics.errors import InputError
 
 STANDARD_STREAM: Final = "-"
+_GZIP_MAGIC: Final = b"\x1f\x8b"
+
+
+def input_name(path: str | Path) -> str:
+    """As messages call it."""
+    return "<stdin>" if str(path) == STANDARD_STREAM else str(path)
 
 
 @contextmanager
 def open_input(path: str | Path) -> Iterator[BinaryIO]:
     if str(path) == STANDARD_STREAM:
-        yield sys.stdin.buffer
+        yield _unless_gzip(cast(io.BufferedReader, sys.stdin.buffer), path)
     elif _is_compressed(path):
         try:
             # GzipFile's own readline is several times slower.
@@ -29,7 +35,7 @@ def open_input(path: str | Path) -> Iterator[BinaryIO]:
             raise InputError(f"{path}: cannot be decompressed: {error}") from None
     else:
         with Path(path).open("rb") as stream:
-            yield stream
+            yield _unless_gzip(stream, path)
 
 
 @contextmanager
@@ -48,6 +54,13 @@ def atomic_output(path: str | Path) -> Iterator[BinaryIO]:
 
 def _is_compressed(path: str | Path) -> bool:
     return Path(path).suffix.lower() == ".gz"
+
+
+def _unless_gzip(stream: io.BufferedReader, path: str | Path) -> BinaryIO:
+    """Whatever reads it next would blame the encoding."""
+    if stream.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC):
+        raise InputError(f"{input_name(path)}: this is compressed; pipe it through zcat, or name it *.gz")
+    return stream
 
 
 @contextmanager

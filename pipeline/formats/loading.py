@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from pipeline.core.quota.faults import some
-from pipeline.files import open_input
+from pipeline.files import input_name, open_input
 from pipeline.formats import kueue, native, yarn
 from pipeline.formats.loaded import LoadedConfig
 from pipeline.formats.manifests import is_manifest, objects
@@ -23,7 +23,7 @@ def load_config(path: Path) -> LoadedConfig:
     """Native YAML or JSON, Kueue manifests or capacity-scheduler.xml. InputError lists every fault."""
     if path.is_dir():
         return load_config(path / _YARN_FILE) if (path / _YARN_FILE).is_file() else _load_folder(path)
-    source = str(path)
+    source = input_name(path)
     content = _read(path, MAX_CONFIG_BYTES)
     if content.lstrip(_BEFORE_TEXT).startswith(b"<"):
         return yarn.translate(content, source)

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final, TextIO
 
-from pipeline.files import STANDARD_STREAM, open_input
+from pipeline.files import STANDARD_STREAM, input_name, open_input
 from topics.errors import InputError
 
 MAX_LINE: Final = 2**20
@@ -21,7 +21,7 @@ _BETWEEN_VALUES: Final = re.compile(r"[\s\ufeff]*")
 
 class TextFile:
     def __init__(self, path: str | Path, encoding: str, cleanup: ExitStack) -> None:
-        self.name = "<stdin>" if str(path) == STANDARD_STREAM else str(path)
+        self.name = input_name(path)
         self._path = Path(path)
         self._encoding = encoding
         if str(path) == STANDARD_STREAM or not self._path.is_file():  # a pipe can be read only once

@@ -58,3 +58,9 @@ def test_a_broken_archive_is_named(tmp_path, content):
     (path := tmp_path / "log.gz").write_bytes(content)
     with pytest.raises(InputError, match=r"log\.gz: cannot be decompressed"), open_input(path) as file:
         file.read()
+
+
+def test_an_archive_under_another_name_is_called_compressed(tmp_path):
+    (path := tmp_path / "log").write_bytes(gzip.compress(b"one"))
+    with pytest.raises(InputError, match="log: this is compressed"), open_input(path):
+        pass

@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 import shlex
@@ -58,3 +59,9 @@ def test_from_a_pipe_and_into_one_that_closes():
         assert "2025-02-01T10:00:00" in process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == ""
+
+
+def test_an_archive_on_standard_input_is_called_compressed():
+    result = subprocess.run([*COMMAND, "csv", "-"], input=gzip.compress(b"id,gpus\na,1\n"), capture_output=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith(b"error: <stdin>: this is compressed; pipe it through zcat")
