@@ -1,13 +1,15 @@
 """What the importers read is gathered here, whatever its format."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any, Final
 
 from pipeline.formats import LoadedConfig
 from pipeline.importers.options import ImportOptions
-from pipeline.importers.report import ImportReport, Tally, note
+from pipeline.importers.report import ImportReport, Skip, Tally, note
 from pipeline.importers.spool import Spool
 from pipeline.importers.text import TextFile
 from pipeline.mapping.spelling import AmbiguousError, Spelling, find_zone
@@ -70,6 +72,14 @@ class Trace:
     def warn(self, text: str) -> None:
         if text not in self.report.warnings:
             self.report.warnings.append(text)
+
+    @contextmanager
+    def noting_repeats(self) -> Iterator[None]:
+        """Around a job that no one row stands for, so that none can be counted as skipped."""
+        try:
+            yield
+        except Skip:
+            self.assume("a job that repeats an earlier one, id and all, is left out", 1)
 
     def configure(self, loaded: LoadedConfig) -> None:
         self.config = loaded.config

@@ -109,7 +109,8 @@ class ManagerLog:
     def _close(self, name: str, time: float) -> None:
         for container in list(self._applications[name].containers):
             self._trace.assume("a container with no release ends with its application, or with the log", 1)
-            self._submit(name, container, time)
+            with self._trace.noting_repeats():
+                self._submit(name, container, time)
         del self._applications[name]
 
     def _submit(self, name: str, container: str, end: float) -> None:

@@ -133,7 +133,8 @@ class MasterLog:
         if self._attempts:
             self._trace.assume("MapReduce reuses no container, and does not log which hosts a task prefers")
         for name, attempt in self._attempts.items():
-            self._add_attempt(name, attempt)
+            with self._trace.noting_repeats():
+                self._add_attempt(name, attempt)
         for name, container in self._containers.items():
             self._add_container(name, container)
 

@@ -109,3 +109,20 @@ def test_both_kinds_of_log_are_separate_pools(imported, examples):
     configs = imported("yarn-log", MASTER_LOG, examples / "resourcemanager.log").of("config-changed")
     placements = {event.get("pool"): event["config"].get("placement") for event in configs}
     assert placements == {"application-masters": "containers", None: None}
+
+
+def test_a_masters_log_that_is_given_twice(imported):
+    result = imported("yarn-log", MASTER_LOG, MASTER_LOG)
+    assert result.jobs == imported("yarn-log", MASTER_LOG).jobs
+    assert result.report.assumptions["a job that repeats an earlier one, id and all, is left out"] == 3
+
+
+def test_overlapping_manager_logs_whose_containers_end_with_their_application(imported):
+    grant = "Assigned container container_1_1_01_00000{} of capacity <memory:1024, vCores:1> on host n1:8041"
+    messages = [
+        *map(grant.format, (2, 3)),
+        "appId=application_1_1,name=x,user=u1,queue=etl,state=KILLED",
+        "idle",
+    ]
+    log = "".join(f"2025-03-13 09:00:0{second},000 INFO {text}\n" for second, text in enumerate(messages))
+    assert imported("yarn-log", log, log).column("duration") == [2, 1]
