@@ -8,13 +8,12 @@ from pipeline.core.quota.faults import some
 from pipeline.files import input_name, open_input
 from pipeline.formats import kueue, native, yarn
 from pipeline.formats.loaded import LoadedConfig
-from pipeline.formats.manifests import is_manifest, objects
+from pipeline.formats.manifests import is_manifest, manifest_files, objects
 from pipeline.formats.yaml_text import load_documents
 from topics.errors import InputError
 
 MAX_CONFIG_BYTES: Final = 8 * 2**20
 
-_MANIFEST_SUFFIXES: Final = (".yaml", ".yml", ".json")
 _YARN_FILE: Final = "capacity-scheduler.xml"
 _BEFORE_TEXT: Final = b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n"  # byte-order marks and white space
 
@@ -51,11 +50,10 @@ def _load_folder(folder: Path) -> LoadedConfig:
     """Like `kubectl apply -f`, it does not look in subfolders."""
     documents = []
     left = MAX_CONFIG_BYTES
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in _MANIFEST_SUFFIXES and not path.name.startswith(".") and path.is_file():
-            content = _read(path, left)
-            left -= len(content)
-            documents += [(str(path), document) for document in objects(load_documents(content, str(path)))]
+    for path in manifest_files(folder.iterdir()):
+        content = _read(path, left)
+        left -= len(content)
+        documents += [(str(path), document) for document in objects(load_documents(content, str(path)))]
     return _load_manifests(documents, str(folder))
 
 

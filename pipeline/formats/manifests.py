@@ -1,7 +1,16 @@
 """Kubernetes objects, as files and kubectl hold them."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, Final
+
+_SUFFIXES: Final = (".yaml", ".yml", ".json")
+
+
+def manifest_files(paths: Iterable[Path]) -> list[Path]:
+    """Of a folder's entries, in order. Hidden files are the leavings of editors and of macOS."""
+    named = (path for path in paths if path.suffix.lower() in _SUFFIXES and not path.name.startswith("."))
+    return sorted(filter(Path.is_file, named))
 
 
 def is_manifest(document: Any) -> bool:

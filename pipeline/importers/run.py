@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from pipeline.files import STANDARD_STREAM, atomic_output
+from pipeline.formats.manifests import manifest_files
 from pipeline.importers.options import ImportOptions
 from pipeline.importers.output import Output
 from pipeline.importers.report import ImportReport
@@ -34,7 +35,6 @@ FORMATS: Final = {
     "yarn-log": ("yarn_log", ("timezone",)),
 }
 """Each format's module, which has `read(files, trace)`, and the options that not every format takes."""
-_IN_FOLDERS: Final = (".yaml", ".yml", ".json")
 
 
 def import_trace(
@@ -48,15 +48,17 @@ def import_trace(
     options = options or ImportOptions()
     files = [files] if isinstance(files, str | Path) else files
     _check_options(format, options)
+    paths = list(_paths(format, files))
+    _check_output(out, [*paths, options.mapping] if options.mapping else paths)
     with ExitStack() as cleanup:
         trace = Trace(options, cleanup.enter_context(open_spool()))
         output = Output(trace)
-        opened = [TextFile(path, options.encoding, cleanup) for path in _paths(format, files, out)]
+        opened = [TextFile(path, options.encoding, cleanup) for path in paths]
         import_module(f"pipeline.importers.{FORMATS[format][0]}").read(opened, trace)
         if not trace.spool.size:
             if trace.config is None:
                 trace.report.assumptions.clear()
-                raise InputError(f"these files hold nothing to import as {format}\n{trace.report}")
+                raise InputError(f"these files hold nothing to import as {format}\n{trace.report}".rstrip())
             trace.pools.setdefault(options.pool or DEFAULT_POOL, PoolFacts())
         if trace.met_zoneless_time() and options.timezone is None:
             trace.assume("times without a zone are UTC; --timezone gives another")
@@ -82,13 +84,15 @@ def _check_options(format: str, options: ImportOptions) -> None:
         raise InputError(f"--encoding {options.encoding}: it is unknown; try utf-16 or cp1252") from None
 
 
-def _paths(format: str, files: Iterable[str | Path], out: str | Path) -> Iterator[str | Path]:
+def _paths(format: str, files: Iterable[str | Path]) -> Iterator[str | Path]:
     for path in files:
-        if str(path) == STANDARD_STREAM:
-            yield path
-        elif Path(path).is_dir() and format in ("kubernetes", "kueue"):
-            yield from sorted(inner for inner in Path(path).rglob("*") if inner.suffix.lower() in _IN_FOLDERS)
-        elif Path(out).is_file() and Path(out).samefile(path):
-            raise InputError(f"--out {out}: it would replace an input")
+        if format in ("kubernetes", "kueue") and str(path) != STANDARD_STREAM and Path(path).is_dir():
+            yield from manifest_files(Path(path).rglob("*"))
         else:
             yield path
+
+
+def _check_output(out: str | Path, inputs: Iterable[str | Path]) -> None:
+    named = (path for path in inputs if str(path) != STANDARD_STREAM)
+    if Path(out).is_file() and any(map(Path(out).samefile, named)):
+        raise InputError(f"--out {out}: it would replace an input")

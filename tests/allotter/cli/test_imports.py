@@ -65,3 +65,16 @@ def test_an_archive_on_standard_input_is_called_compressed():
     result = subprocess.run([*COMMAND, "csv", "-"], input=gzip.compress(b"id,gpus\na,1\n"), capture_output=True)
     assert result.returncode == 1
     assert result.stderr.startswith(b"error: <stdin>: this is compressed; pipe it through zcat")
+
+
+@pytest.mark.parametrize(
+    ("example", "arguments"),
+    [
+        ("kueue.yaml", ["kueue", "."]),
+        ("services-mapping.yaml", ["csv", EXAMPLES / "services.csv", "--mapping", "in.yaml"]),
+    ],
+)
+def test_the_output_replaces_no_mapping_and_no_file_of_a_folder(cli, example, arguments):
+    Path("in.yaml").write_text(text := (EXAMPLES / example).read_text())
+    assert "would replace an input" in cli("import", *arguments, "--out", "in.yaml").err
+    assert Path("in.yaml").read_text() == text

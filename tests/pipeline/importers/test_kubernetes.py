@@ -194,3 +194,11 @@ def test_a_finished_workload_is_history(imported):
     assert [time[11:16] for time in result.column("time")] == ["11:00", "12:10"]
     assert (result.column("duration"), result.column("held")) == ([600, None], [None, True])
     assert result.jobs["default/done"]["recorded_start"] == "2025-03-13T12:00:00.000Z"
+
+
+def test_a_folder_stands_for_its_manifests(imported, tmp_path):
+    (inner := tmp_path / "manifests/more.yaml").mkdir(parents=True)
+    (inner / "pod.json").write_text(json.dumps(pod()))
+    (inner / "._pod.json").write_bytes(b"\0\5\26\7\xff")
+    (inner / "notes.txt").write_text("not a manifest")
+    assert list(imported("kubernetes", inner.parent).jobs) == ["default/p"]
