@@ -10,6 +10,7 @@ from pipeline.importers.report import Skip
 from pipeline.importers.table import Row, Table, column_key
 from pipeline.importers.text import TextFile
 from pipeline.importers.trace import GPU_MODEL, Trace, check_copies
+from pipeline.mapping.spelling import Spelling
 from pipeline.mapping.units import read_duration, read_time
 from topics.errors import InputError
 from topics.quantities import Quantity
@@ -163,7 +164,9 @@ class _Jobs:
         """Slurm shortens counts as it does sizes, by powers of 1024: `2K` processors."""
         number, suffix = (text[:-1], text[-1].upper()) if text[-1:].upper() in tuple("KMGTP") else (text, "")
         power = " KMGTP".index(suffix) - 2 * megabytes if suffix else 0
-        scaled: float = self._table.spelling.number(number) * 1024**power
+        # A spreadsheet takes 62.50G for text, and leaves its point alone.
+        spelling = Spelling() if suffix else self._table.spelling
+        scaled: float = spelling.number(number) * 1024**power
         if not 0 <= scaled < 1e15:
             raise InputError(f"{text!r:.60} is out of range")
         return scaled

@@ -76,6 +76,12 @@ def test_slurm(imported, examples):
     assert set(imported("slurm", examples / "sacct.txt", queue_from="Partition").column("queue")) == {"gpu"}
 
 
+def test_slurms_own_sizes_keep_their_point_among_decimal_commas(imported):
+    text = "JobID;Submit;ElapsedRaw;AllocTRES\n1;2025-03-13T09:00:00;1.500;cpu=1,mem=62.50G\n"
+    job = imported("slurm", text, decimal="comma").jobs["1"]
+    assert (job["duration"], job["requests"]["memory"]) == (1500, 62.5 * 2**30)
+
+
 def test_slurm_spreads_what_does_not_divide(imported):
     text = "JobIDRaw|Submit|ElapsedRaw|TimelimitRaw|ReqTRES|\n"
     text += "1|1741856400|60|5|cpu=7,gres/gpu:a100=2,node=3,license/x=1|\n"
