@@ -15,7 +15,6 @@ from topics.errors import InputError
 MAX_CONFIG_BYTES: Final = 8 * 2**20
 
 _YARN_FILE: Final = "capacity-scheduler.xml"
-_BEFORE_TEXT: Final = b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n"  # byte-order marks and white space
 
 
 def load_config(path: Path) -> LoadedConfig:
@@ -24,7 +23,7 @@ def load_config(path: Path) -> LoadedConfig:
         return load_config(path / _YARN_FILE) if (path / _YARN_FILE).is_file() else _load_folder(path)
     source = input_name(path)
     content = _read(path, MAX_CONFIG_BYTES)
-    if content.lstrip(_BEFORE_TEXT).startswith(b"<"):
+    if yarn.is_xml(content):
         return yarn.translate(content, source)
     documents = list(objects(load_documents(content, source)))
     if any(map(is_manifest, documents)):

@@ -16,6 +16,8 @@ from topics.errors import InputError
 
 MAX_LINE: Final = 2**20
 MAX_DOCUMENT: Final = 2**30
+BEGINNING: Final = 2**16
+"""As much of a file as is looked at to tell its format."""
 _BETWEEN_VALUES: Final = re.compile(r"[\s\ufeff]*")
 
 
@@ -40,13 +42,13 @@ class TextFile:
                     "or give its --encoding, such as utf-16 or cp1252"
                 ) from None
 
-    def raw(self) -> bytes:
+    def raw(self, most: int = MAX_DOCUMENT) -> bytes:
         with open_input(self._path) as stream:
-            return stream.read(MAX_DOCUMENT)
+            return stream.read(most)
 
     def first_character(self) -> str:
         with self._open("replace") as stream:
-            return stream.read(2**16).lstrip("\ufeff \t\n")[:1]
+            return stream.read(BEGINNING).lstrip("\ufeff \t\n")[:1]
 
     def text(self) -> str:
         with self._open() as stream:

@@ -3,7 +3,8 @@
 from typing import Final
 
 from pipeline.formats import yarn as configuration
-from pipeline.importers.text import TextFile
+from pipeline.formats.yarn.capacities import RESOURCE_NAMES
+from pipeline.importers.text import BEGINNING, TextFile
 from pipeline.importers.trace import Trace
 from topics.errors import InputError
 from topics.quantities import Quantity
@@ -11,7 +12,6 @@ from topics.quantities import Quantity
 MASTER_PRIORITY: Final = 0
 PRIORITIES: Final = {"map": 20, "reduce": 10}
 """As YARN numbers them."""
-_NAMES: Final = {"vcores": "cpu", "yarn.io/gpu": "gpu"}
 
 
 def read(files: list[TextFile], trace: Trace) -> None:
@@ -21,7 +21,7 @@ def read(files: list[TextFile], trace: Trace) -> None:
 
 def take_configuration(files: list[TextFile], trace: Trace) -> list[TextFile]:
     """Gives back the files that are not XML."""
-    settings = [file for file in files if file.first_character() == "<"]
+    settings = [file for file in files if configuration.is_xml(file.raw(BEGINNING))]
     if len(settings) > 1:
         raise InputError(f"{settings[0].name} and {settings[1].name} are each a whole configuration; give one")
     for file in settings:
@@ -37,10 +37,5 @@ def our_priority(yarn_priority: int, trace: Trace) -> int:
 
 def our_resources(amounts: dict[str, float]) -> dict[str, Quantity]:
     """YARN gives memory in MiB."""
-    return dict(
-        ("memory", f"{amount}Mi")
-        if name in ("memory", "memory-mb")
-        else (_NAMES.get(name.lower(), name), amount)
-        for name, amount in amounts.items()
-        if amount
-    )
+    ours = {RESOURCE_NAMES.get(name.lower(), name): amount for name, amount in amounts.items() if amount}
+    return {name: f"{amount}Mi" if name == "memory" else amount for name, amount in ours.items()}

@@ -13,7 +13,9 @@ from topics.quantities import parse_quantity
 Vector = tuple[int, int]
 """Memory in MiB, and vcores: all that YARN's own checks compare."""
 
-_RESOURCE_NAMES: Final = {"memory-mb": "memory", "vcores": "cpu", "yarn.io/gpu": "gpu"}
+RESOURCE_NAMES: Final = {"memory-mb": "memory", "vcores": "cpu", "yarn.io/gpu": "gpu"}
+"""YARN's, and ours."""
+
 _PART: Final = re.compile(r"([\w./-]+) *= *([\d.]{1,40})(%|w|[kMGTP]|[KMGTP]i|)", re.ASCII)
 _MIB: Final = 2**20
 
@@ -81,7 +83,7 @@ def _parse_part(part: str, *, whole_numbers: bool) -> tuple[str, Term]:
         raise InputError(
             f"{part.strip()!r:.60} is malformed; write it like memory=4Gi, vcores=50% or vcores=2w"
         )
-    resource, unit = _RESOURCE_NAMES.get(match[1], match[1]), match[3]
+    resource, unit = RESOURCE_NAMES.get(match[1], match[1]), match[3]
     if unit in ("%", "w"):
         return resource, Term("percent" if unit == "%" else "weight", number)
     if whole_numbers and not match[2].isdigit():

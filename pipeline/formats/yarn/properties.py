@@ -13,7 +13,12 @@ from topics.errors import InputError
 
 PREFIX: Final = "yarn.scheduler.capacity."
 
+_BEFORE_TEXT: Final = b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n"  # byte-order marks and white space
 _NUMBER: Final = re.compile(r"([+-]?(?:\d{1,20}(?:\.\d{0,40})?|\.\d{1,40})(?:[eE][+-]?\d)?)[fFdD]?", re.ASCII)
+
+
+def is_xml(content: bytes) -> bool:
+    return content.lstrip(_BEFORE_TEXT).startswith(b"<")
 
 
 def parse_number(text: str) -> Fraction | None:

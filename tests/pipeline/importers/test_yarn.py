@@ -15,6 +15,12 @@ def test_configuration(imported, examples):
         imported("yarn", examples / "sls-jobs.json")
 
 
+def test_configuration_in_utf_16(imported, examples):
+    path = examples / "capacity-scheduler.xml"
+    text = path.read_text().replace("UTF-8", "UTF-16")
+    assert imported("yarn", text.encode("utf-16")).config == imported("yarn", path).config
+
+
 def test_sls(imported, examples):
     result = imported(
         "sls", examples / "sls-jobs.json", examples / "sls-nodes.json", examples / "capacity-scheduler.xml"
