@@ -109,7 +109,10 @@ class Table:
             raise Skip("repeats the header")
         if len(cells) != len(self._keys):
             cells = self._fitted(cells)
-        use({key: cell for key, cell in zip(self._keys, cells, strict=False) if cell})
+        use(self._row(cells))
+
+    def _row(self, cells: list[str]) -> Row:
+        return {key: cell for key, cell in zip(self._keys, cells, strict=False) if cell}
 
     def _fitted(self, cells: list[str]) -> list[str]:
         extra = len(cells) - len(self._keys)
@@ -143,8 +146,7 @@ class Table:
 
     def rows(self) -> Iterator[Row]:
         """A look ahead, which counts nothing."""
-        for _, cells in self._records():
-            yield {key: cell for key, cell in zip(self._keys, cells, strict=False) if cell}
+        return (self._row(cells) for _, cells in self._records())
 
     def cells(self, keys: Collection[str]) -> Iterator[str]:
         return (row[key] for row in self.rows() for key in keys if key in row)

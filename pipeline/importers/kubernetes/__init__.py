@@ -3,6 +3,7 @@
 from functools import partial
 
 from pipeline.importers.kubernetes.objects import Found, find_objects
+from pipeline.importers.kubernetes.pods import skip_if_ended
 from pipeline.importers.kubernetes.schema import Pod
 from pipeline.importers.kubernetes.snapshot import Snapshot, in_arrival_order
 from pipeline.importers.report import Skip
@@ -21,8 +22,7 @@ def _submit(snapshot: Snapshot, found: Found) -> None:
     if found.kind != "Pod":
         raise Skip(f"the kind {found.kind:.60} is neither a node nor a pod; `import kueue` reads jobs")
     pod = shape(found.document, Pod)
-    if pod.status.phase in ("Succeeded", "Failed"):
-        raise Skip("the pod has ended, and holds nothing")
+    skip_if_ended(pod.status)
     trace, metadata = snapshot.trace, pod.metadata
     trace.assume("this is a snapshot: pods arrive together at its latest time, in the order of their creation")
     if label := trace.options.queue_from:

@@ -7,11 +7,17 @@ from typing import Any
 import msgspec
 
 from pipeline.core.labels import selects
-from pipeline.importers.kubernetes.schema import Container, Pod, PodAffinity, PodSpec, PodTerm
+from pipeline.importers.kubernetes.schema import Container, Pod, PodAffinity, PodSpec, PodTerm, Status
+from pipeline.importers.report import Skip
 from pipeline.importers.trace import Trace
 from topics.limits import MAX_NAME_LENGTH
 from topics.quantities import Quantity, parse_amounts, to_numbers
 from topics.selectors import Requirement
+
+
+def skip_if_ended(status: Status) -> None:
+    if status.phase in ("Succeeded", "Failed"):
+        raise Skip("the pod has ended, and holds nothing")
 
 
 def effective_requests(

@@ -6,6 +6,7 @@ from typing import Any, Final
 import msgspec
 
 from pipeline.importers.kubernetes.objects import Found
+from pipeline.importers.kubernetes.pods import skip_if_ended
 from pipeline.importers.kubernetes.schema import Count, Metadata, Object, Part, Pod, Status
 from pipeline.importers.report import Skip
 from pipeline.importers.shaping import shape
@@ -120,8 +121,7 @@ def read_job(found: Found) -> Job:
         return job
     job.pod_sets = _pod_sets(found, whole, job)
     if found.kind == "Pod":
-        if status.phase in ("Succeeded", "Failed"):
-            raise Skip("the pod has ended, and holds nothing")
+        skip_if_ended(status)
         job.started = status.start_time
     elif not _is_suspended(whole.spec):
         # A JobSet has no startTime.
