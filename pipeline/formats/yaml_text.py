@@ -26,6 +26,7 @@ _INTEGER: Final = re.compile(r"[-+]?(?:0|[1-9]\d{0,39})", re.ASCII)
 _FLOAT: Final = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,39})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?", re.ASCII)
 _STANDARD_TAGS: Final = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 _TEXT_TAGS: Final = ("!", "tag:yaml.org,2002:str")
+_NO_TOKEN_HINT: Final = "; indent with spaces, not tabs, and quote text that begins with %, @ or `"
 
 
 class Written:
@@ -52,7 +53,7 @@ def load_documents(text: str | bytes, source: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        hint = "; indent with spaces, not tabs" if "cannot start any token" in str(error.problem) else ""
+        hint = _NO_TOKEN_HINT if "cannot start any token" in str(error.problem) else ""
         raise InputError(f"{source}{line}: not valid YAML or JSON: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source}: byte {error.position}: {error.reason}; save it as UTF-8 text") from None

@@ -73,3 +73,8 @@ def deepening(levels):
 def test_refusals(text, expected):
     with pytest.raises(InputError, match=expected):
         load_documents(text, "f")
+
+
+def test_a_routes_variable_without_quotes_is_explained():
+    with pytest.raises(InputError, match=r"c\.yaml:2: .*quote text that begins with %"):
+        load_documents("routes:\n  - queue: %user\n", "c.yaml")
