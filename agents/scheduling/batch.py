@@ -60,6 +60,7 @@ class Batch:
         """Each one's append time and number of events."""
         self.usage: list[Usage] = []
         self._outputs = outputs
+        self._with_headers: list[Decision] = []
         self._ignored: list[tuple[str, str, str]] = []
         self._dead_letters: list[DeadLetter] = []
 
@@ -76,6 +77,8 @@ class Batch:
         assignments, matches = self.records_for(names.assignments, pool), self.records_for(names.matches, pool)
         for decision, record in zip(decisions, records, strict=True):
             (matches if decision.type == "match" else assignments).append(record)
+            if record[2]:
+                self._with_headers.append(decision)
         self.decisions += decisions
 
     def add_dead_letter(self, letter: DeadLetter, original: bytes) -> None:
@@ -93,6 +96,7 @@ class Batch:
             Report(
                 partition=self._outputs.partition,
                 decisions=self.decisions,
+                with_headers=self._with_headers,
                 cycles=self.cycles,
                 ignored=[code for _, code, _ in self._ignored],
                 usage=self.usage,

@@ -11,7 +11,7 @@ from zlib import crc32
 
 from agents.telemetry.settings import Sampling
 from topics.codec import encode
-from topics.decisions import Assignment, Decision, Drained, Matched, Rejected, Released, Revoked
+from topics.decisions import Assignment, Decision, Matched, Rejected, Revoked
 from topics.times import parse_time, to_millis
 
 AboutWorkload: TypeAlias = Assignment | Matched | Revoked
@@ -19,7 +19,6 @@ AboutWorkload: TypeAlias = Assignment | Matched | Revoked
 _TRACEPARENT: Final = re.compile(
     r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:-[!-~]*)?"
 )
-_ABOUT_OTHERS: Final = (Released, Drained)
 _RANGE: Final = 999_983  # a prime, because a checksum's bits alone have patterns among ids that count up
 
 
@@ -56,10 +55,10 @@ class Identity:
         self._below = round(sampling.ratio * _RANGE)
 
     def is_sampled(self, decision: Decision) -> TypeGuard[AboutWorkload]:
-        if isinstance(decision, _ABOUT_OTHERS):
-            return False
-        if decision.traceparent is None or (parent := parse_traceparent(decision.traceparent)) is None:
-            return crc32(decision.workload.encode()) % _RANGE < self._below
+        """It runs for every decision, and an `isinstance` of two structs would double its cost."""
+        traceparent = getattr(decision, "traceparent", None)
+        if traceparent is None or (parent := parse_traceparent(traceparent)) is None:
+            return hasattr(decision, "workload") and crc32(decision.workload.encode()) % _RANGE < self._below
         if self._follows_producer:
             return parent.sampled
         # The same bits as the SDKs' ratio sampler reads, so that both ends keep the same traces.

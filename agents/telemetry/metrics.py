@@ -22,6 +22,8 @@ class Batch:
 
     partition: int
     decisions: Sequence[Decision] = ()
+    with_headers: Sequence[Decision] | None = None
+    """The decisions that were given headers, if known. No other is sampled, so no other is asked again."""
     cycles: Sequence[tuple[int, int]] = ()
     """Each journal record's append time and its number of events."""
     ignored: Sequence[str] = ()
@@ -58,7 +60,7 @@ class Metrics:
         self.events.add(0)
         self.recoveries.add(0, "error")
 
-    def add(self, batch: Batch, now: int, traced: Identity | None) -> None:
+    def add(self, batch: Batch, now: int) -> None:
         owned = self.gauges.owned(batch.partition)
         owned.lag = batch.lag
         owned.update(batch.usage)
@@ -72,13 +74,13 @@ class Metrics:
             self.decisions.add(count, pool, str(kind.__struct_config__.tag))
         for decision in batch.decisions:
             if type(decision) is Admitted and not decision.adopted:
-                self._add_wait(decision, traced)
+                self.wait.of(decision.pool, decision.queue).add(decision.waited)
             elif type(decision) is Preempted:
                 code = decision.reasons[0].code if decision.reasons else ""
                 self.preemptions.add(1, decision.pool, decision.queue, code)
 
-    def _add_wait(self, admitted: Admitted, traced: Identity | None) -> None:
-        waits = self.wait.of(admitted.pool, admitted.queue)
-        waits.add(admitted.waited)
-        if traced and admitted.waited and traced.is_sampled(admitted):
-            waits.illustrate(Exemplar(traced.of(admitted), admitted.waited, millis_of(admitted.time)))
+    def illustrate_waits(self, sampled: Sequence[Decision], identity: Identity) -> None:
+        for decision in sampled:
+            if type(decision) is Admitted and decision.waited and not decision.adopted:
+                exemplar = Exemplar(identity.of(decision), decision.waited, millis_of(decision.time))
+                self.wait.of(decision.pool, decision.queue).illustrate(exemplar)

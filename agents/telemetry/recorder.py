@@ -78,8 +78,8 @@ class Telemetry:
 
     def trace(self, decisions: Sequence[Decision]) -> None:
         """Export the spans of one or more whole cycles."""
-        if self._spans:
-            self._spans.add(decisions)
+        if self._identity and self._spans:
+            self._spans.add(list(filter(self._identity.is_sampled, decisions)), decisions)
 
     def headers(self, decision: Decision) -> list[tuple[str, bytes]]:
         """Kafka headers under which a reader continues the workload's trace."""
@@ -89,8 +89,12 @@ class Telemetry:
         return [("traceparent", producers.encode())] if producers and parse_traceparent(producers) else []
 
     def committed(self, batch: Batch) -> None:
-        self._metrics.add(batch, to_millis(time()), self._identity)
-        self.trace(batch.decisions)
+        self._metrics.add(batch, to_millis(time()))
+        if self._identity and self._spans:
+            candidates = batch.decisions if batch.with_headers is None else batch.with_headers
+            sampled = list(filter(self._identity.is_sampled, candidates))
+            self._metrics.illustrate_waits(sampled, self._identity)
+            self._spans.add(sampled, batch.decisions)
         if log.isEnabledFor(logging.DEBUG):
             self._log(batch.decisions)
         elif log.isEnabledFor(logging.INFO):

@@ -32,7 +32,6 @@ class SpanExport:
     def __init__(self, kind: str, identity: Identity, bus: Bus | None) -> None:
         self.failed_spans = 0
         self.dropped_decisions = 0
-        self._identity = identity
         self._builder = SpanBuilder(identity, bus)
         self._offline = bus is None
         self._limit = int(number("OTEL_BSP_MAX_QUEUE_SIZE", _BACKLOG))
@@ -49,8 +48,9 @@ class SpanExport:
         self._thread = Thread(target=self._run, name="span-export", daemon=True)
         self._thread.start()
 
-    def add(self, decisions: Sequence[Decision]) -> None:
-        if self._closed or not (sampled := list(filter(self._identity.is_sampled, decisions))):
+    def add(self, sampled: list[AboutWorkload], decisions: Sequence[Decision]) -> None:
+        """`decisions` are the whole cycles that `sampled` was taken from."""
+        if self._closed or not sampled:
             return
         with self._changed:
             if self._offline:

@@ -1,10 +1,14 @@
 import subprocess
 import sys
 import time
+from collections import defaultdict
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
+from agents.scheduling.batch import Batch as Transaction
+from agents.scheduling.batch import Outputs
+from agents.settings import Settings
 from agents.telemetry import Batch, Telemetry
 from tests.agents.telemetry.collector import attributes, names
 from tests.agents.telemetry.story import (
@@ -129,6 +133,27 @@ def test_sampling_keeps_whole_workloads(collector, monkeypatch):
     seen = names(collector.spans)
     assert 70 < seen.count("finished") == seen.count("process") - 1 < 130
     assert collector.traces("kept")
+    assert not collector.traces("skipped")
+
+
+@pytest.mark.parametrize("cloudevents", ["off", "binary"])
+def test_a_transaction_exports_what_the_sampler_keeps(collector, monkeypatch, cloudevents):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", "0.2")
+    unsampled = submit("skipped", traceparent=f"00-{'1' * 32}-{'2' * 16}-00")
+    drain = {"type": "node-changed", "node": "n1", "state": "draining"}
+    cycles = decide(STORY | {50: [drain, unsampled, *(submit(f"job-{number}") for number in range(50))]})
+    export(cycles)
+    expected, collector.spans = collector.spans, []
+    with Telemetry(BUS) as telemetry:
+        settings = Settings(broker="unused", cloudevents=cloudevents)
+        outputs = Outputs(settings, 0, defaultdict(lambda: 1), telemetry)
+        for decisions in cycles:
+            transaction = Transaction(outputs)
+            transaction.add_decisions("default", decisions, outputs.encode_decisions("default", decisions))
+            transaction.report(lag=0)
+    assert collector.spans == expected
+    assert collector.traces("slow")
     assert not collector.traces("skipped")
 
 
