@@ -63,6 +63,11 @@ class Load:
             ]
         )
 
+    @property
+    def submissions(self) -> int:
+        """How many of the events sent were not finishes."""
+        return self.sent - (self.sent - self._running + 1) // 2
+
     def close(self) -> None:
         self._consumer.close()
 

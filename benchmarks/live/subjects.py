@@ -66,8 +66,7 @@ def allotter(
             load.fill()
             yield Live(load, worker, deployment)
         deployment.close()
-        finishes = (load.sent - running + 1) // 2
-        fresh(_audit, broker, prefix, deployment.folder, load.sent - finishes, finishes)
+        fresh(_audit, broker, prefix, deployment.folder, load.submissions, load.sent - load.submissions)
 
 
 def _audit(broker: str, prefix: str, folder: Path, submissions: int, finishes: int) -> None:

@@ -10,34 +10,67 @@ from benchmarks.live.load import Load
 from benchmarks.live.subjects import allotter, floor, kafka, running_workloads
 from benchmarks.session import Session, expect
 from benchmarks.table import Row, Target
-from tests.agents.telemetry.collector import Collector
+from tests.agents.telemetry.collector import Collector, names
 
 _REST_SECONDS: Final = 0.5  # for the last subject to write its views, which it does once it is idle
+_SAMPLED_SHARE: Final = 0.01
+_TRACING: Final = {
+    "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
+    "OTEL_TRACES_SAMPLER_ARG": str(_SAMPLED_SHARE),
+    # On its timer, the export would mostly run in the other worker's turn. This way only deciding sets it
+    # off. A round samples about 60 decisions, so nearly each has an export, and the median includes one.
+    "OTEL_BSP_SCHEDULE_DELAY": "3600000",
+    "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "40",
+}
 
 
 def throughput(session: Session) -> Iterator[Row]:
-    running, burst = running_workloads(session), session.size(30_000, least=1000)
-    with kafka(session) as broker, closing(Collector()) as collector:
-        sampled = {
-            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/v1/traces",
-            "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
-            "OTEL_TRACES_SAMPLER_ARG": "0.01",
-        }
-        with (
-            allotter(session, broker, running) as plain,
-            allotter(session, broker, running, sampled) as traced,
-            floor(session, broker, "forwarder") as faust,
-        ):
-            turns = (plain.load, burst), (traced.load, burst), (faust, burst // 10)
-            rounds = [[_rate(*turn) for turn in turns] for _ in range(2 * session.repeats)]
-            traced.worker.stop()
-        expect("any span exported", bool(collector.spans), True)
-    off, on, forwarded = map(median, zip(*rounds[1:], strict=True))  # the first round warms up
-    session.facts["events per second"] = off
-    yield Row("Live, one worker, submit to finish", off, "events/s", ("Faust agent", forwarded), Target(5, 10))
-    yield Row("Live, tracing 1%", 1e6 / on, "µs/event", ("tracing off", 1e6 / off), Target(1.1, 1.03))
+    with kafka(session) as broker:
+        tracing = _tracing(session, broker)
+        yield _beside_faust(session, broker)
+    yield tracing
 
 
-def _rate(load: Load, size: int) -> float:
+def _beside_faust(session: Session, broker: str) -> Row:
+    burst = session.size(30_000, least=1000)
+    with (
+        allotter(session, broker, running_workloads(session)) as live,
+        floor(session, broker, "forwarder") as faust,
+    ):
+        turns = (live.load, burst), (faust, burst // 10)
+        rounds = [[_rested_rate(*turn) for turn in turns] for _ in range(session.repeats)]
+    ours, forwarded = map(median, zip(*rounds, strict=True))
+    session.facts["events per second"] = ours
+    return Row(
+        "Live, one worker, submit to finish", ours, "events/s", ("Faust agent", forwarded), Target(5, 10)
+    )
+
+
+def _rested_rate(load: Load, size: int) -> float:
     time.sleep(_REST_SECONDS)
     return load.burst(size)
+
+
+def _tracing(session: Session, broker: str) -> Row:
+    """The machine's speed drifts by far more than tracing costs, so only neighbouring turns are compared."""
+    running, burst = running_workloads(session), session.size(2000, least=500)
+    with closing(Collector()) as collector:
+        environment = {**_TRACING, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/v1/traces"}
+        with (
+            allotter(session, broker, running) as plain,
+            allotter(session, broker, running, environment) as traced,
+        ):
+            _warm_up, *rounds = (
+                _round(plain.load, traced.load, burst) for _ in range(1 + 20 * session.repeats)
+            )
+            traced.worker.stop()
+        share = names(collector.spans).count("admitted") / traced.load.submissions
+    expect(f"the share of admissions traced, {share:.2%}, is about 1%", 0.5 < share / _SAMPLED_SHARE < 2, True)
+    off, ratio = median(off for off, _ in rounds), median(on / off for off, on in rounds)
+    return Row("Live, tracing 1%", off * ratio, "µs/event", ("tracing off", off), Target(1.1, 1.03))
+
+
+def _round(plain: Load, traced: Load, burst: int) -> tuple[float, float]:
+    """Each one's µs an event. In this order a steady drift, and going first, weigh the same on both."""
+    first, second, third, fourth = (1e6 / load.burst(burst) for load in (plain, traced, traced, plain))
+    return (first + fourth) / 2, (second + third) / 2

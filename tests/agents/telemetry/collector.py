@@ -16,6 +16,8 @@ class Collector:
         collector = self
 
         class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"  # or each export would cost a connection and a thread
+
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 collector.answering.wait()
