@@ -14,7 +14,7 @@ from aiokafka.conn import create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from agents.credentials import OAuthTokens, TokenError, tls_context
-from agents.settings import Connection
+from agents.settings import Connection, join_address
 
 _CLIENT_ID = "allotter"
 _probing: ContextVar[bool] = ContextVar("probing", default=False)
@@ -31,11 +31,11 @@ class MissingTopicError(BrokerError):
 
 
 def bootstrap_servers(settings: Connection) -> list[str]:
-    return [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in settings.brokers()]
+    return [join_address(host, port) for host, port in settings.brokers()]
 
 
 def security_options(settings: Connection) -> dict[str, Any]:
-    """Keyword arguments for any aiokafka client or connection, including the one inside Faust."""
+    """Keyword arguments for any aiokafka client or connection."""
     transport = "SSL" if settings.uses_tls else "PLAINTEXT"
     options: dict[str, Any] = {"security_protocol": transport, "ssl_context": tls_context(settings)}
     if settings.sasl_mechanism:
@@ -53,36 +53,22 @@ async def start_producer(settings: Connection, **options: Any) -> AIOKafkaProduc
     compression = None if settings.compression == "none" else settings.compression
     options = {"enable_idempotence": True, "compression_type": compression, **options}
     await check_connection(settings)
-    client = AIOKafkaProducer(**_client_options(settings) | options)
+    client = AIOKafkaProducer(**client_options(settings) | options)
     await _start(client, client.stop)
     return client
 
 
-async def start_consumer(settings: Connection, *topics: str, **options: Any) -> AIOKafkaConsumer:
-    """A consumer of committed records that commits no offsets itself, which the caller stops."""
+@asynccontextmanager
+async def consumer(settings: Connection, *topics: str, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+    """A consumer of committed records that commits no offsets itself."""
     defaults = {
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",
     }
     await check_connection(settings)
-    client = AIOKafkaConsumer(*topics, **_client_options(settings) | defaults | options)
+    client = AIOKafkaConsumer(*topics, **client_options(settings) | defaults | options)
     await _start(client, client.stop)
-    return client
-
-
-@asynccontextmanager
-async def producer(settings: Connection, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
-    client = await start_producer(settings, **options)
-    try:
-        yield client
-    finally:
-        await client.stop()
-
-
-@asynccontextmanager
-async def consumer(settings: Connection, *topics: str, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
-    client = await start_consumer(settings, *topics, **options)
     try:
         yield client
     finally:
@@ -92,7 +78,7 @@ async def consumer(settings: Connection, *topics: str, **options: Any) -> AsyncI
 @asynccontextmanager
 async def admin(settings: Connection) -> AsyncIterator[AIOKafkaAdminClient]:
     await check_connection(settings)
-    client = AIOKafkaAdminClient(**_client_options(settings))
+    client = AIOKafkaAdminClient(**client_options(settings))
     await _start(client, client.close)
     try:
         yield client
@@ -132,7 +118,8 @@ async def check_connection(settings: Connection) -> None:
         await _first_answer(settings, advertised, f"Kafka, which {settings.broker} advertises at")
 
 
-def _client_options(settings: Connection) -> dict[str, Any]:
+def client_options(settings: Connection) -> dict[str, Any]:
+    """Keyword arguments for any aiokafka client, including the one inside Faust."""
     return {
         "bootstrap_servers": bootstrap_servers(settings),
         "client_id": _CLIENT_ID,

@@ -11,6 +11,7 @@ from topics.errors import InputError
 from topics.names import TopicNames
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+NO_BROKER = "no broker is set; give --broker HOST:PORT, or set ALLOTTER_BROKER"
 
 
 class Secret:
@@ -41,6 +42,10 @@ def split_address(setting: str, address: str, default_port: int | None = None) -
         pass
     shown = address.rpartition("@")[2]  # what comes before may be a password
     raise InputError(f"{setting}: {shown!r:.80} must be just HOST:PORT")
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class Connection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -78,7 +83,7 @@ class Connection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if not self.broker:
-            raise InputError("no broker is set; give --broker HOST:PORT, or set ALLOTTER_BROKER")
+            raise InputError(NO_BROKER)
         self.brokers()
         self.names()
         if (self.tls_key or self.tls_key_password) and not self.tls_cert:

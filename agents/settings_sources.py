@@ -9,7 +9,7 @@ from typing import Any, Final, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 
-from agents.settings import Secret, Settings
+from agents.settings import NO_BROKER, Secret, Settings
 from topics.errors import InputError
 
 _VARIABLE_PREFIX: Final = "ALLOTTER_"
@@ -62,7 +62,7 @@ def load_settings(
     except InputError as error:
         raise UsageError(str(error)) from None
     if not values.get("broker"):
-        raise UsageError("no broker is set; give --broker HOST:PORT, or set ALLOTTER_BROKER")
+        raise UsageError(NO_BROKER)
     return Settings(**values)
 
 

@@ -8,12 +8,12 @@ from hmac import compare_digest
 from typing import Final, Self
 
 from aiohttp import web
-from msgspec.structs import fields
 
 from agents.http.api import Api, Handler, respond
 from agents.http.errors import error_body, refusal
 from agents.http.peers import Peers
-from agents.settings import LOOPBACK_HOSTS, Settings, split_address
+from agents.settings import LOOPBACK_HOSTS, Settings, join_address, split_address
+from agents.settings_sources import FIELDS
 from agents.telemetry import Telemetry
 from agents.worker import PoolUnavailableError, Worker
 from topics.codec import encode
@@ -22,17 +22,13 @@ from topics.limits import MAX_EVENT_BYTES
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_HTTP: Final = next(field.default for field in fields(Settings) if field.name == "http")
+_DEFAULT_HTTP: Final = FIELDS["http"].default
 _OPEN_PATHS: Final = ("/healthz", "/readyz")
 
 
 def _digest(token: str) -> bytes:
     """Of one length, so that not even the token's length shows in how long a comparison takes."""
     return sha256(token.encode(errors="surrogateescape")).digest()
-
-
-def _address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class Server:
@@ -46,12 +42,12 @@ class Server:
 
     @property
     def address(self) -> str:
-        return _address(self._host, self._port)
+        return join_address(self._host, self._port)
 
     @property
     def advertised(self) -> str:
         host = socket.gethostname() if self._host in ("0.0.0.0", "::") else self._host
-        return self._settings.advertise or _address(host, self._port)
+        return self._settings.advertise or join_address(host, self._port)
 
     async def __aenter__(self) -> Self:
         self._peers = Peers(self._settings.api_token)

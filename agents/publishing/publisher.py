@@ -12,6 +12,7 @@ from agents.kafka import MissingTopicError, broker_errors, partitions_of
 from agents.publishing.feed import batches
 from agents.publishing.pace import Pace
 from agents.publishing.player import Player
+from agents.records import wall_clock
 from agents.sender import ORDERED_TYPE, Record, Sender, ordered_records, refuse_shadow
 from agents.settings import Connection
 from agents.topology import create_inputs
@@ -20,7 +21,6 @@ from pipeline.replay.log import Log
 from topics.codec import encode
 from topics.decisions import Decision
 from topics.limits import MAX_EVENT_BYTES
-from topics.times import to_millis
 
 _SETTLE_SECONDS: Final = 3
 """How long work may wait in silence, with nothing running, before it counts as never starting."""
@@ -106,7 +106,7 @@ class Publisher:
             by_pool: dict[str, list[Decision]] = defaultdict(list)
             for decision in await reader.poll():
                 by_pool[decision.pool].append(decision)
-            now = to_millis(time.time())
+            now = wall_clock()
             records: list[Record] = []
             for pool, player in self.players.items():
                 if player.decided(now, by_pool[pool]) or player.is_running_any:

@@ -1,6 +1,5 @@
 """One journal partition in memory. Journal records go in and batches come out, with no I/O."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -20,8 +19,6 @@ from topics.journal import Entry, JournalRecord, Source, decode_journal_record
 from topics.state import PROGRESS_KEY, PoolProgress, Progress, StateCodec
 from topics.stored import NewerFormatError
 from topics.versions import FORMAT, RELEASE
-
-log = logging.getLogger(__name__)
 
 
 class CycleError(Exception):

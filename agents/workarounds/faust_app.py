@@ -19,7 +19,7 @@ from faust.types import TP, ConsumerMessage, Message
 from mode.threads import WorkerThread
 from msgspec import Struct
 
-from agents.kafka import bootstrap_servers, security_options
+from agents.kafka import client_options
 from agents.settings import Settings
 from agents.workarounds import clients  # noqa: F401  (its patches must be in place before any fetch)
 
@@ -71,8 +71,6 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         settings: Settings = self.app.worker_settings  # type: ignore[attr-defined]
         session_ms = round(settings.session_timeout * 1000)
         return AIOKafkaConsumer(
-            bootstrap_servers=bootstrap_servers(settings),
-            client_id="allotter",
             group_id=settings.group_id,
             partition_assignment_strategy=[self.app.assignor],
             isolation_level="read_committed",
@@ -84,7 +82,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             heartbeat_interval_ms=_HEARTBEAT_MS,
             fetch_max_wait_ms=100,  # a partition that is resumed waits this long for the fetch in flight
             metadata_max_age_ms=5000,
-            **security_options(settings),
+            **client_options(settings),
         )
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
