@@ -29,8 +29,8 @@ class _Accepts:
 
 def _accepts(pool: Pool, task: Task) -> _Accepts | None:
     part, known = task.part, pool.config.flavors
-    names = task.run.pod_sets[part.index].flavors.values()
-    flavors = [known[name] for name in names if name in known and known[name].labels] if known else []
+    names = task.run.pod_sets[part.index].flavors.values() if known else ()
+    flavors = [known[name] for name in names if name in known and known[name].labels] if names else []
     avoid = task.retries.avoid if task.retries else ()
     if not (flavors or avoid or part.selector or part.affinity or part.node_name):
         return None
@@ -43,7 +43,6 @@ def request_for(pool: Pool, task: Task) -> Request:
     wishes = workload.pod_set(task.part)
     return Request(
         workload=workload.name,
-        task=task.name(),
         order=(workload.arrival, task.position),
         size=task.part.request,
         priority=workload.priority,
@@ -59,7 +58,6 @@ def request_for(pool: Pool, task: Task) -> Request:
 def request_of_stop(stop: StopRow, part: Part) -> Request:
     return Request(
         workload=stop.workload,
-        task=stop.task,
         order=stop.order,
         size=part.request,
         priority=stop.priority,

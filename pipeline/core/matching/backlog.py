@@ -1,135 +1,106 @@
 """One owner's waiting requests, by priority and place."""
 
 from bisect import insort
+from collections import Counter
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from pipeline.core.matching.index import ANYWHERE, NO_PREFERENCE, Index, Place, bulk
-from pipeline.core.matching.requests import SHARED, Request, Shortage
+from pipeline.core.matching.index import Index
+from pipeline.core.matching.requests import Request, Shortage
+from pipeline.core.matching.wishes import Wish
 
 View: TypeAlias = tuple[int, bool]
 """What decides which requests containers see: the top priority, and whether any there prefers a place."""
 
-_Want: TypeAlias = tuple[tuple[tuple[str, int], ...], tuple[str, ...], tuple[str, ...]]
-
-
-def rank_of(request: Request) -> int:
-    """`order` as one integer, which heaps compare faster."""
-    return request.order[0] << 32 | request.order[1]
-
-
-class Entry:
-    """A waiting request. `home` is the host that it inherited from its target."""
-
-    __slots__ = (
-        "bulk",
-        "home",
-        "homeless",
-        "hosts",
-        "kind",
-        "located",
-        "owner",
-        "places",
-        "rank",
-        "request",
-        "waiting",
-        "want",
-    )
-
-    def __init__(self, request: Request, home: str | None) -> None:
-        self.request = request
-        self.rank = rank_of(request)
-        self.owner = request.owner or SHARED
-        self.home = home
-        self.homeless = home is None and request.target is not None
-        hosts = request.hosts if home is None else (*request.hosts, home)
-        self.hosts: tuple[str, ...] = hosts if len(hosts) < 2 else tuple(dict.fromkeys(hosts))
-        self.located = bool(hosts or request.racks)
-        self.bulk = bulk(request.size)
-        size = tuple(request.size.items())
-        self.kind = (size, request.signature, request.accepts)
-        self.want: _Want = (size, self.hosts, request.racks)
-        self.places: list[Place] = []
-        self.waiting = True
-
-    def locate(self, racks_of_hosts: list[str]) -> None:
-        places = [ANYWHERE] if self.located else [ANYWHERE, NO_PREFERENCE]
-        if self.request.target is not None:
-            places.append(("container", self.request.target))
-        for host in self.hosts:
-            places.append(("node", host))
-        racks = [*self.request.racks, *racks_of_hosts]
-        for rack in racks if len(racks) < 2 else list(dict.fromkeys(racks)):
-            places.append(("rack", rack))
-        self.places = places
-
 
 class Tier:
-    """The requests of one owner and priority. `fresh` are those that idle containers have not yet seen."""
+    """The requests of one owner and priority."""
 
-    __slots__ = ("entries", "fresh", "homeless", "index", "located", "owner", "priority", "wants")
+    __slots__ = ("fresh", "homeless", "index", "located", "owner", "priority", "requests", "wishes")
 
     def __init__(self, owner: str, priority: int) -> None:
         self.owner = owner
         self.priority = priority
-        self.entries: dict[int, Entry] = {}
-        self.index: Index[Entry] = Index()
-        self.located = 0  # how many prefer a place
+        self.requests = 0
+        self.wishes: dict[Wish, None] = {}
+        self.index: Index[Wish] = Index()
+        self.located = 0  # how many wishes prefer a place
         self.homeless = 0  # how many have a target but not its host
-        self.wants: dict[_Want, int] = {}
-        self.fresh: list[Entry] = []
+        self.fresh: list[tuple[int, Wish]] = []  # ranks that idle containers have not yet seen
 
     def targets(self, container: str) -> bool:
         place = ("container", container)
         return any(place in lines for lines in self.index.kinds.values())
 
+    def oldest(self) -> Request:
+        wish = min(self.wishes, key=lambda wish: wish.order)
+        return wish.members[wish.order]
+
 
 class Backlog:
-    __slots__ = ("_freshened", "_priorities", "tiers", "top")
+    __slots__ = ("_freshened", "_priorities", "tiers", "top", "view")
 
     def __init__(self) -> None:
         self.tiers: dict[int, Tier] = {}
         self.top: Tier | None = None
+        self.view: View | None = None
         self._priorities: list[int] = []
         self._freshened: list[Tier] = []
-
-    def view(self) -> View | None:
-        return None if self.top is None else (self.top.priority, self.top.located > 0)
 
     def by_urgency(self) -> Iterator[Tier]:
         for priority in reversed(self._priorities):
             yield self.tiers[priority]
 
-    def add(self, entry: Entry) -> None:
-        priority = entry.request.priority
-        tier = self.tiers.get(priority)
-        if tier is None:
-            tier = self.tiers[priority] = Tier(entry.owner, priority)
-            insort(self._priorities, priority)
-            self.top = self.tiers[self._priorities[-1]]
-        tier.entries[entry.rank] = entry
-        tier.index.add(entry.kind, entry.places, entry.rank, entry)
-        tier.located += entry.located
-        tier.homeless += entry.homeless
-        tier.wants[entry.want] = tier.wants.get(entry.want, 0) + 1
+    def add(self, wish: Wish, rank: int, request: Request) -> None:
+        is_new = not wish.members
+        goes_first = is_new or rank < wish.order
+        wish.add(rank, request)
+        tier = self._enter(wish) if is_new else self.tiers[wish.priority]
+        if goes_first:
+            tier.index.add(wish.kind, wish.places, wish)
+        tier.requests += 1
         if not tier.fresh:
             self._freshened.append(tier)
-        tier.fresh.append(entry)
+        tier.fresh.append((rank, wish))
 
-    def remove(self, entry: Entry) -> None:
-        tier = self.tiers[entry.request.priority]
-        del tier.entries[entry.rank]
-        if not tier.entries:
-            tier.index.kinds.clear()
+    def remove(self, wish: Wish, rank: int) -> None:
+        tier = self.tiers[wish.priority]
+        tier.requests -= 1
+        wish.remove(rank)
+        if not wish.members:
+            self._leave(tier, wish)
+
+    def relocate(self, wish: Wish, racks_of_hosts: list[str]) -> None:
+        index = self.tiers[wish.priority].index
+        index.remove(wish.kind, wish.places, wish)
+        wish.locate(racks_of_hosts)
+        index.add(wish.kind, wish.places, wish)
+
+    def _enter(self, wish: Wish) -> Tier:
+        tier = self.tiers.get(wish.priority)
+        if tier is None:
+            tier = self.tiers[wish.priority] = Tier(wish.owner, wish.priority)
+            insort(self._priorities, wish.priority)
+        tier.wishes[wish] = None
+        tier.located += wish.located
+        tier.homeless += wish.homeless
+        self._find_top()
+        return tier
+
+    def _leave(self, tier: Tier, wish: Wish) -> None:
+        del tier.wishes[wish]
+        tier.index.remove(wish.kind, wish.places, wish)
+        if tier.wishes:
+            tier.located -= wish.located
+            tier.homeless -= wish.homeless
+        else:
             del self.tiers[tier.priority]
             self._priorities.remove(tier.priority)
-            self.top = self.tiers[self._priorities[-1]] if self._priorities else None
-            return
-        tier.index.remove(entry.kind, entry.places, entry.rank)
-        tier.located -= entry.located
-        tier.homeless -= entry.homeless
-        if others := tier.wants.pop(entry.want) - 1:
-            tier.wants[entry.want] = others
+        self._find_top()
+
+    def _find_top(self) -> None:
+        top = self.top = self.tiers[self._priorities[-1]] if self._priorities else None
+        self.view = None if top is None else (top.priority, top.located > 0)
 
     def end_cycle(self) -> None:
         while self._freshened:
@@ -137,5 +108,8 @@ class Backlog:
 
     def shortages(self, owner: str | None) -> Iterator[Shortage]:
         for tier in self.by_urgency():
-            for (size, hosts, racks), count in sorted(tier.wants.items()):
+            counts: Counter[tuple[tuple[tuple[str, int], ...], tuple[str, ...], tuple[str, ...]]] = Counter()
+            for wish in tier.wishes:
+                counts[tuple(wish.size.items()), wish.hosts, wish.racks] += len(wish.members)
+            for (size, hosts, racks), count in sorted(counts.items()):
                 yield Shortage(owner, dict(size), tier.priority, hosts, racks, count)

@@ -1,17 +1,18 @@
 """Held containers and the hosts that they, or waiting requests, refer to."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
-from pipeline.core.matching.backlog import Entry
 from pipeline.core.matching.index import Bulk, bulk
 from pipeline.core.matching.requests import Request
+from pipeline.core.matching.wishes import Wish
 from pipeline.core.resources import Resources, bounded_by
 
 
 class Host:
     """`named_rack` is what a container said. `rack` is what counts: the node's own word comes first."""
 
-    __slots__ = ("containers", "idle", "name", "named_rack", "rack", "refusal", "waiting")
+    __slots__ = ("containers", "idle", "name", "named_rack", "rack", "refusal", "wishes")
 
     def __init__(self, name: str, rack: str | None, refusal: str | None) -> None:
         self.name = name
@@ -20,7 +21,7 @@ class Host:
         self.refusal = refusal
         self.containers: dict[str, Container] = {}
         self.idle: dict[str, Container] = {}
-        self.waiting: dict[int, Entry] = {}
+        self.wishes: dict[Wish, None] = {}
 
 
 class Container:
@@ -57,6 +58,11 @@ class Container:
         self.retiring = False  # to be handed back once it is empty
         self.preempted: tuple[int, ...] = ()  # attempts that were told to stop
 
+    @property
+    def order(self) -> tuple[int, str]:
+        """The longest idle comes first."""
+        return self.since, self.id
+
     def grant(self, size: Resources, priority: int | None) -> None:
         self.allocated = True
         self.size = size
@@ -69,14 +75,10 @@ class Container:
     def outranked_by(self, priority: int) -> bool:
         return not self.reused and self.priority is not None and self.priority < priority
 
-    def suits(self, request: Request) -> bool:
+    def suits(self, wish: Wish) -> bool:
         """By size and signature. The node is not considered."""
-        return (not self.reused or self.signature == request.signature) and bounded_by(request.size, self.size)
-
-
-def idle_order(container: Container) -> tuple[int, str]:
-    return container.since, container.id
+        return (not self.reused or self.signature == wish.signature) and bounded_by(wish.size, self.size)
 
 
 def longest_idle_first(containers: Iterable[Container]) -> list[Container]:
-    return sorted(containers, key=idle_order)
+    return sorted(containers, key=attrgetter("order"))

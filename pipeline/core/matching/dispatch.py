@@ -4,13 +4,14 @@ Between cycles no idle container can take any request. So only pairs with someth
 tried, from whichever side is shorter. A request merely wakes a container: the container always chooses.
 """
 
-from pipeline.core.matching.backlog import Entry, Tier
+from pipeline.core.matching.backlog import Tier
 from pipeline.core.matching.containers import Container, longest_idle_first
 from pipeline.core.matching.inventory import Inventory
 from pipeline.core.matching.owners import Owner
-from pipeline.core.matching.passes import choose_request, find_container, has_waited
+from pipeline.core.matching.passes import choose_wish, find_container, has_waited
 from pipeline.core.matching.preemption import Preemptor
 from pipeline.core.matching.rules import SCOPES
+from pipeline.core.matching.wishes import Wish
 from topics.decisions import Locality
 
 
@@ -47,22 +48,22 @@ class Dispatcher:
         rules, tiers = inventory.rules, inventory.tops(owner)
         if not tiers:
             return False
-        containers, entries = self._worth_trying(owner, tiers)
+        containers, callers = self._worth_trying(owner, tiers)
         for scope in SCOPES:
             for container in containers:
                 if container.id not in idle or not has_waited(container, scope, owner, rules, now):
                     continue
-                entry = choose_request(container, tiers, scope, inventory)
-                if entry is not None and self._assign(entry, container, scope):
+                wish = choose_wish(container, tiers, scope, inventory)
+                if wish is not None and self._assign(wish, container, scope):
                     return True
-            for _, tier, caller in entries:
-                while idle and caller.waiting:
+            for rank, tier, caller in callers:
+                while idle and rank in caller.members:
                     woken = find_container(caller, tier, scope, owner, inventory, now)
                     if woken is None:
                         break
-                    entry = choose_request(woken, tiers, scope, inventory)
-                    assert entry is not None
-                    if self._assign(entry, woken, scope):
+                    wish = choose_wish(woken, tiers, scope, inventory)
+                    assert wish is not None
+                    if self._assign(wish, woken, scope):
                         return True
             if not idle:
                 break
@@ -70,25 +71,25 @@ class Dispatcher:
 
     def _worth_trying(
         self, owner: Owner, tiers: list[Tier]
-    ) -> tuple[list[Container], list[tuple[int, Tier, Entry]]]:
+    ) -> tuple[list[Container], list[tuple[int, Tier, Wish]]]:
         stock = owner.stock
         if len(stock.woken) == len(stock.idle) == 1:
             return list(stock.woken.values()), []
-        all_unseen = owner.rescan or len(stock.woken) > sum([len(tier.entries) for tier in tiers])
+        all_unseen = owner.rescan or len(stock.woken) > sum([tier.requests for tier in tiers])
         wholly, partly = [], []
         for top in tiers:
             client = self._inventory.owners[top.owner]
-            if all_unseen or client.seen != client.backlog.view():
+            if all_unseen or client.seen != client.backlog.view:
                 wholly.append(top)
             else:
                 partly.append(top)
-        unseen = sum([len(tier.entries) for tier in wholly]) + sum([len(tier.fresh) for tier in partly])
+        unseen = sum([tier.requests for tier in wholly]) + sum([len(tier.fresh) for tier in partly])
         if len(stock.idle) <= unseen:
             return longest_idle_first(stock.idle.values()), []
-        entries = {rank: (rank, tier, entry) for tier in wholly for rank, entry in tier.entries.items()}
+        callers = {rank: (rank, tier, wish) for tier in wholly for wish in tier.wishes for rank in wish.members}
         for tier in partly:
-            entries.update({entry.rank: (entry.rank, tier, entry) for entry in tier.fresh if entry.waiting})
-        return [] if all_unseen else list(stock.woken.values()), sorted(entries.values())
+            callers.update({rank: (rank, tier, wish) for rank, wish in tier.fresh if rank in wish.members})
+        return [] if all_unseen else list(stock.woken.values()), sorted(callers.values())
 
     def _serve_once_each(self, owner: Owner) -> None:
         """With reuse off, a container takes a request of its own priority or none."""
@@ -96,9 +97,9 @@ class Dispatcher:
         for scope in SCOPES[1:]:
             for container in longest_idle_first(idle.values()):
                 if not container.reused:
-                    entry = choose_request(container, self._own_tiers(owner, container), scope, self._inventory)
-                    if entry is not None:
-                        self._assign(entry, container, scope)
+                    wish = choose_wish(container, self._own_tiers(owner, container), scope, self._inventory)
+                    if wish is not None:
+                        self._assign(wish, container, scope)
 
     def _own_tiers(self, owner: Owner, container: Container) -> list[Tier]:
         """For a container without a priority, each client's most urgent tier that has work for it."""
@@ -108,24 +109,22 @@ class Dispatcher:
         tiers = []
         for backlog in backlogs:
             for tier in backlog.by_urgency():
-                if choose_request(container, [tier], "any", self._inventory) is not None:
+                if choose_wish(container, [tier], "any", self._inventory) is not None:
                     tiers.append(tier)
                     break
         return tiers
 
-    def _assign(self, entry: Entry, container: Container, scope: Locality) -> bool:
-        """Returns whether the view of the request's owner changed."""
-        inventory, request = self._inventory, entry.request
-        locality: Locality = (
-            "container" if request.target == container.id else scope if entry.located else "any"
-        )
-        backlog = inventory.owners[entry.owner].backlog
-        view = backlog.view()
-        inventory.dequeue(entry)
+    def _assign(self, wish: Wish, container: Container, scope: Locality) -> bool:
+        """Match its first request. Returns whether the view of the request's owner changed."""
+        inventory, request = self._inventory, wish.members[wish.order]
+        locality: Locality = "container" if request.target == container.id else scope if wish.located else "any"
+        backlog = inventory.owners[wish.owner].backlog
+        view = backlog.view
+        inventory.dequeue(wish.order)
         attempt = inventory.cluster.match(request, container.id, container.host.name, locality)
         inventory.start(container, request, attempt)
         self._preemptor.started(container, request)
-        if backlog.view() == view:
+        if backlog.view == view:
             return False
-        inventory.stirred |= entry.owner != container.owner
+        inventory.stirred |= wish.owner != container.owner
         return True

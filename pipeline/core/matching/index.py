@@ -1,12 +1,19 @@
 """Ordered lines by kind and place. Waiting requests and idle containers are both listed this way."""
 
 from collections.abc import Callable, Hashable
-from heapq import heappop, heappush
-from typing import Any, Final, Generic, TypeAlias, TypeVar
+from heapq import heappop, heappush, heapreplace
+from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
 
 from pipeline.core.resources import Resources
 
-Member = TypeVar("Member")
+
+class Ordered(Protocol):
+    @property
+    def order(self) -> Any:
+        """Unique within a line. It may rise unannounced, but after a fall the member must be added again."""
+
+
+Member = TypeVar("Member", bound=Ordered)
 
 Place: TypeAlias = tuple[str, str]
 """A scope (`container`, `node`, `rack` or `any`) and a name within it."""
@@ -15,10 +22,13 @@ ANYWHERE: Final[Place] = ("any", "*")
 NO_PREFERENCE: Final[Place] = ("any", "")
 """Lists only the requests that name no host or rack."""
 
-_SLACK: Final = 16  # stale keys that a heap may hold beyond twice its members
+_SLACK: Final = 16  # stale listings that a heap may hold beyond twice its members
 _MAX_VIEWS: Final = 32
 
 Bulk: TypeAlias = tuple[int, int, int]
+
+_Heap: TypeAlias = list[tuple[Any, int, Member]]
+"""The `id` in the middle only keeps stale listings of equal order from being compared further."""
 
 
 def bulk(size: Resources) -> Bulk:
@@ -27,39 +37,38 @@ def bulk(size: Resources) -> Bulk:
 
 
 class Line(Generic[Member]):
-    """Members in key order. A heap keeps the keys of those who left until they reach its top."""
+    """Members in order. A heap is corrected for those who left or fell back only when they reach its top."""
 
     __slots__ = ("_heap", "_views", "members")
 
     def __init__(self) -> None:
-        self.members: dict[Any, Member] = {}
-        self._heap: list[Any] = []
-        self._views: dict[Hashable, list[Any]] | None = None
+        self.members: dict[Member, None] = {}
+        self._heap: _Heap[Member] = []
+        self._views: dict[Hashable, _Heap[Member]] | None = None
 
-    def add(self, key: Any, member: Member) -> None:
-        members = self.members
-        members[key] = member
-        heappush(self._heap, key)
+    def add(self, member: Member) -> None:
+        members, listing = self.members, (member.order, id(member), member)
+        members[member] = None
+        heappush(self._heap, listing)
         longest = 2 * len(members) + _SLACK
         if len(self._heap) > longest:
-            self._heap = sorted(members)
+            self._heap = sorted([(each.order, id(each), each) for each in members])
         if self._views:
             self._views = {name: view for name, view in self._views.items() if len(view) < longest}
             for view in self._views.values():
-                heappush(view, key)
+                heappush(view, listing)
 
     def first(self) -> Member:
-        heap = self._heap
-        while heap[0] not in self.members:
-            heappop(heap)
-        return self.members[heap[0]]
+        member = self._top(self._heap)
+        assert member is not None
+        return member
 
     def first_passing(self, test: Callable[[Member], bool]) -> Member | None:
         """For a test whose answers change often. Those who fail are tested again next time."""
-        failed: list[Any] = []
+        failed: _Heap[Member] = []
         found = self._pop_until(self._heap, test, failed)
-        for key in failed:
-            heappush(self._heap, key)
+        for listing in failed:
+            heappush(self._heap, listing)
         return found
 
     def first_in_view(self, name: Hashable, test: Callable[[Member], bool]) -> Member | None:
@@ -72,16 +81,23 @@ class Line(Generic[Member]):
             self._views[name] = self._heap.copy()
         return self._pop_until(self._views[name], test, [])
 
-    def _pop_until(self, heap: list[Any], test: Callable[[Member], bool], failed: list[Any]) -> Member | None:
+    def _top(self, heap: _Heap[Member]) -> Member | None:
         while heap:
-            member = self.members.get(heap[0])
-            if member is None:
+            order, identity, member = heap[0]
+            if member not in self.members:
                 heappop(heap)
-            elif test(member):
+            elif order == member.order:
                 return member
             else:
-                failed.append(heappop(heap))
+                heapreplace(heap, (member.order, identity, member))
         return None
+
+    def _pop_until(
+        self, heap: _Heap[Member], test: Callable[[Member], bool], failed: _Heap[Member]
+    ) -> Member | None:
+        while (member := self._top(heap)) is not None and not test(member):
+            failed.append(heappop(heap))
+        return member
 
 
 class Index(Generic[Member]):
@@ -92,7 +108,7 @@ class Index(Generic[Member]):
     def __init__(self) -> None:
         self.kinds: dict[Hashable, dict[Place, Line[Member]]] = {}
 
-    def add(self, kind: Hashable, places: list[Place], key: Any, member: Member) -> None:
+    def add(self, kind: Hashable, places: list[Place], member: Member) -> None:
         lines = self.kinds.get(kind)
         if lines is None:
             lines = self.kinds[kind] = {}
@@ -100,13 +116,13 @@ class Index(Generic[Member]):
             line = lines.get(place)
             if line is None:
                 line = lines[place] = Line()
-            line.add(key, member)
+            line.add(member)
 
-    def remove(self, kind: Hashable, places: list[Place], key: Any) -> None:
+    def remove(self, kind: Hashable, places: list[Place], member: Member) -> None:
         lines = self.kinds[kind]
         for place in places:
             members = lines[place].members
-            del members[key]
+            del members[member]
             if not members:
                 del lines[place]
         if not lines:

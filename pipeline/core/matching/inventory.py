@@ -1,11 +1,14 @@
 """What the matcher knows, and the steps that change it. Each keeps every index true."""
 
-from pipeline.core.matching.backlog import Entry, Tier
+from collections.abc import Hashable
+
+from pipeline.core.matching.backlog import Tier
 from pipeline.core.matching.containers import Container, Host, longest_idle_first
 from pipeline.core.matching.owners import Owner
-from pipeline.core.matching.requests import SHARED, Cluster, Request
+from pipeline.core.matching.requests import SHARED, Cluster, Request, rank_of
 from pipeline.core.matching.rows import CONTAINER, HOME, RACK
 from pipeline.core.matching.rules import Rules
+from pipeline.core.matching.wishes import Wish, wish_key
 from topics.reasons import reason
 
 
@@ -13,6 +16,7 @@ class Inventory:
     """Only owners in `touched` are looked at when a cycle ends."""
 
     __slots__ = (
+        "_wishes",
         "changed",
         "cluster",
         "containers",
@@ -36,7 +40,8 @@ class Inventory:
         self.cluster = cluster
         self.paused = False
         self.containers: dict[str, Container] = {}
-        self.waiting: dict[int, Entry] = {}
+        self.waiting: dict[int, Wish] = {}  # by the rank of each request
+        self._wishes: dict[Hashable, Wish] = {}
         self.homeless = 0  # over all tiers
         self.hosts: dict[str, Host] = {}
         self.nodes_in_use = 0
@@ -91,56 +96,71 @@ class Inventory:
         host.refusal = self.cluster.refuses(host.name)
         if rack != host.rack:
             host.rack = rack
-            for rank in sorted(host.waiting):
-                entry = host.waiting[rank]
-                backlog = self.touch(entry.owner).backlog
-                backlog.remove(entry)
-                entry.locate([known for name in entry.hosts if (known := self.hosts[name].rack) is not None])
-                backlog.add(entry)
+            self._relocate(host)
         for _, container in sorted(host.containers.items()):
             if container.kept and not container.usable():
                 self.set_kept(container, False)
             elif not container.tasks:
                 self.rest(container, container.since)
 
+    def _relocate(self, host: Host) -> None:
+        """Its requests are in another rack now, so idle containers must see them as new."""
+        for wish in host.wishes:
+            self.owners[wish.owner].backlog.relocate(wish, self._racks_of_hosts(wish))
+        for rank in sorted([rank for wish in host.wishes for rank in wish.members]):
+            wish = self.waiting[rank]
+            backlog, request = self.touch(wish.owner).backlog, wish.members[rank]
+            backlog.remove(wish, rank)
+            backlog.add(wish, rank, request)
+
     def _forget_if_unused(self, host: Host) -> None:
-        if not host.containers and not host.waiting:
+        if not host.containers and not host.wishes:
             del self.hosts[host.name]
             if host.named_rack is not None:
                 self.mark(RACK, host.name)
 
     # Requests
 
-    def enqueue(self, entry: Entry) -> None:
-        racks = []
-        for name in entry.hosts:
-            host = self.host(name)
-            host.waiting[entry.rank] = entry
-            if host.rack is not None:
-                racks.append(host.rack)
-        entry.locate(racks)
-        owner = self.touch(entry.owner)
-        owner.backlog.add(entry)
-        self.wanting[owner.name] = owner
-        self.waiting[entry.rank] = entry
-        self.homeless += entry.homeless
-        if entry.home is not None:
-            self.mark(HOME, entry.rank)
+    def enqueue(self, request: Request, home: str | None) -> None:
+        """`home` is the host that it inherits from its target."""
+        rank, key = rank_of(request), wish_key(request, home)
+        if rank in self.waiting:
+            return
+        wish = self.waiting[rank] = self._wishes.get(key) or self._begin_wish(Wish(key, request, home))
+        owner = self.wanting[wish.owner] = self.touch(wish.owner)
+        owner.backlog.add(wish, rank, request)
+        if home is not None:
+            self.mark(HOME, rank)
 
-    def dequeue(self, entry: Entry) -> None:
-        entry.waiting = False
-        del self.waiting[entry.rank]
-        self.homeless -= entry.homeless
-        owner = self.touch(entry.owner)
-        owner.backlog.remove(entry)
-        if owner.backlog.top is None:
-            del self.wanting[owner.name]
-        for name in entry.hosts:
+    def dequeue(self, rank: int) -> None:
+        wish = self.waiting.pop(rank)
+        backlog = self.touch(wish.owner).backlog
+        backlog.remove(wish, rank)
+        if backlog.top is None:
+            del self.wanting[wish.owner]
+        if not wish.members:
+            self._end_wish(wish)
+        if wish.home is not None:
+            self.mark(HOME, rank)
+
+    def _begin_wish(self, wish: Wish) -> Wish:
+        self._wishes[wish.key] = wish
+        self.homeless += wish.homeless
+        for name in wish.hosts:
+            self.host(name).wishes[wish] = None
+        wish.locate(self._racks_of_hosts(wish))
+        return wish
+
+    def _end_wish(self, wish: Wish) -> None:
+        del self._wishes[wish.key]
+        self.homeless -= wish.homeless
+        for name in wish.hosts:
             host = self.hosts[name]
-            del host.waiting[entry.rank]
+            del host.wishes[wish]
             self._forget_if_unused(host)
-        if entry.home is not None:
-            self.mark(HOME, entry.rank)
+
+    def _racks_of_hosts(self, wish: Wish) -> list[str]:
+        return [rack for name in wish.hosts if (rack := self.hosts[name].rack) is not None]
 
     # Containers
 

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from sortedcontainers import SortedList
 
 from pipeline.core.matching import storage, timetable
-from pipeline.core.matching.backlog import Entry, rank_of
 from pipeline.core.matching.containers import Container
 from pipeline.core.matching.dispatch import Dispatcher
 from pipeline.core.matching.inventory import Inventory
 from pipeline.core.matching.owners import Owner
 from pipeline.core.matching.preemption import Preemptor
-from pipeline.core.matching.requests import SHARED, Cluster, Request, Shortage
+from pipeline.core.matching.requests import SHARED, Cluster, Request, Shortage, rank_of
 from pipeline.core.matching.rows import CONTAINER, OWNER, PAUSED
 from pipeline.core.matching.rules import Rules
 from pipeline.core.resources import Resources, bounded_by
@@ -44,18 +43,17 @@ class Matcher:
     def submit(self, request: Request, now: int) -> None:
         """A task starts to want a container."""
         inventory = self._inventory
-        if rank_of(request) in inventory.waiting:
-            return
         home = None
         target = None if request.target is None else inventory.containers.get(request.target)
         if target is not None and inventory.rules.reuse and target.owner in (SHARED, request.owner):
             home = target.host.name if not target.allocated or bounded_by(request.size, target.size) else None
-        inventory.enqueue(Entry(request, home))
+        inventory.enqueue(request, home)
 
     def withdraw(self, request: Request) -> None:
-        entry = self._inventory.waiting.get(rank_of(request))
-        if entry is not None and entry.request is request:
-            self._inventory.dequeue(entry)
+        rank = rank_of(request)
+        wish = self._inventory.waiting.get(rank)
+        if wish is not None and wish.members[rank] is request:
+            self._inventory.dequeue(rank)
 
     def demand(self) -> list[Shortage]:
         """What the resource manager should add."""

@@ -19,7 +19,7 @@ class Owner:
 
     def end_cycle(self) -> None:
         """Its idle containers have now seen every request."""
-        self.seen = self.backlog.view()
+        self.seen = self.backlog.view
         self.rescan = False
         self.backlog.end_cycle()
         self.stock.woken.clear()

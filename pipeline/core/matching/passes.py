@@ -1,12 +1,13 @@
 """One pass from either side: the request that a container takes, and a container that a request could wake."""
 
-from pipeline.core.matching.backlog import Entry, Tier
+from pipeline.core.matching.backlog import Tier
 from pipeline.core.matching.containers import Container
 from pipeline.core.matching.index import ANYWHERE, NO_PREFERENCE, Line, Place
 from pipeline.core.matching.inventory import Inventory
 from pipeline.core.matching.owners import Owner
-from pipeline.core.matching.requests import SHARED, Request
+from pipeline.core.matching.requests import SHARED
 from pipeline.core.matching.rules import Rules
+from pipeline.core.matching.wishes import Wish
 
 
 def has_waited(container: Container, scope: str, owner: Owner, rules: Rules, now: int) -> bool:
@@ -14,9 +15,9 @@ def has_waited(container: Container, scope: str, owner: Owner, rules: Rules, now
     return wait is not None and (wait == 0 or owner.search_start(container.since, now) + wait <= now)
 
 
-def choose_request(container: Container, tiers: list[Tier], scope: str, inventory: Inventory) -> Entry | None:
-    """The most urgent, then the largest, then the oldest of the eligible requests."""
-    best: Entry | None = None
+def choose_wish(container: Container, tiers: list[Tier], scope: str, inventory: Inventory) -> Wish | None:
+    """The one whose first is the most urgent, then the largest, then the oldest of the eligible requests."""
+    best: Wish | None = None
     for tier in tiers:
         place = _place_to_look(container, tier, scope, inventory.rules)
         if place is None or container.outranked_by(tier.priority):
@@ -25,14 +26,14 @@ def choose_request(container: Container, tiers: list[Tier], scope: str, inventor
             line = lines.get(place)
             if line is None:
                 continue
-            entry = _first_eligible(line, container, scope, inventory)
-            if entry is not None and (best is None or _precedence(entry) > _precedence(best)):
-                best = entry
+            wish = _first_eligible(line, container, scope, inventory)
+            if wish is not None and (best is None or _precedence(wish) > _precedence(best)):
+                best = wish
     return best
 
 
-def _precedence(entry: Entry) -> tuple[int, tuple[int, int, int], int]:
-    return entry.request.priority, entry.bulk, -entry.rank
+def _precedence(wish: Wish) -> tuple[int, tuple[int, int, int], int]:
+    return wish.priority, wish.bulk, -wish.order
 
 
 def _place_to_look(container: Container, tier: Tier, scope: str, rules: Rules) -> Place | None:
@@ -47,48 +48,48 @@ def _place_to_look(container: Container, tier: Tier, scope: str, rules: Rules) -
     return NO_PREFERENCE if container.reused and not rules.any_fallback else ANYWHERE
 
 
-def _first_eligible(line: Line[Entry], container: Container, scope: str, inventory: Inventory) -> Entry | None:
+def _first_eligible(line: Line[Wish], container: Container, scope: str, inventory: Inventory) -> Wish | None:
     first, host = line.first(), container.host
-    accepts = first.request.accepts
-    if not container.suits(first.request) or (accepts is not None and not accepts(host.name)):
+    accepts = first.accepts
+    if not container.suits(first) or (accepts is not None and not accepts(host.name)):
         return None
     if scope == "node" and _awaits_target(first, host.name, inventory):
-        return line.first_passing(lambda entry: not _awaits_target(entry, host.name, inventory))
+        return line.first_passing(lambda wish: not _awaits_target(wish, host.name, inventory))
     return first
 
 
-def _awaits_target(entry: Entry, host: str | None, inventory: Inventory) -> bool:
+def _awaits_target(wish: Wish, host: str | None, inventory: Inventory) -> bool:
     """The node pass leaves a request to its target while that is idle, except on hosts that it named itself."""
-    name = entry.request.target
+    name = wish.target
     target = None if name is None else inventory.containers.get(name)
-    if target is None or name not in target.host.idle or target.owner not in (SHARED, entry.owner):
+    if target is None or name not in target.host.idle or target.owner not in (SHARED, wish.owner):
         return False
-    return inventory.rules.reuse and host not in entry.request.hosts
+    return inventory.rules.reuse and host not in wish.named_hosts
 
 
 def find_container(
-    entry: Entry, tier: Tier, scope: str, owner: Owner, inventory: Inventory, now: int
+    wish: Wish, tier: Tier, scope: str, owner: Owner, inventory: Inventory, now: int
 ) -> Container | None:
     """The smallest, then the longest idle, of the owner's containers that could take the request."""
-    request, rules = entry.request, inventory.rules
+    rules = inventory.rules
     if scope == "container":
-        target = None if request.target is None else owner.stock.idle.get(request.target)
-        if target is None or not _could_take(target, request):
+        target = None if wish.target is None else owner.stock.idle.get(wish.target)
+        if target is None or not _could_take(target, wish):
             return None
-        return target if request.accepts is None or request.accepts(target.host.name) else None
+        return target if wish.accepts is None or wish.accepts(target.host.name) else None
     if scope == "any" or not tier.located:
         places = [ANYWHERE]
     else:
-        places = [place for place in entry.places if place[0] == scope]
-    if scope == "node" and _awaits_target(entry, None, inventory):
-        places = [("node", name) for name in request.hosts]
-    only_new = scope == "any" and entry.located and not rules.any_fallback
+        places = [place for place in wish.places if place[0] == scope]
+    if scope == "node" and _awaits_target(wish, None, inventory):
+        places = [("node", name) for name in wish.named_hosts]
+    only_new = scope == "any" and wish.located and not rules.any_fallback
     best: Container | None = None
     owner.stock.list_idle()
     for lines in owner.stock.index.kinds.values():
         for place in places:
             line = lines.get(place)
-            found = None if line is None else _first_accepted(line, request)
+            found = None if line is None else _first_accepted(line, wish)
             if found is None or (only_new and found.reused) or not has_waited(found, scope, owner, rules, now):
                 continue
             if best is None or (found.bulk, found.since, found.id) < (best.bulk, best.since, best.id):
@@ -96,13 +97,13 @@ def find_container(
     return best
 
 
-def _could_take(container: Container, request: Request) -> bool:
-    return container.suits(request) and not container.outranked_by(request.priority)
+def _could_take(container: Container, wish: Wish) -> bool:
+    return container.suits(wish) and not container.outranked_by(wish.priority)
 
 
-def _first_accepted(line: Line[Container], request: Request) -> Container | None:
-    first, accepts = line.first(), request.accepts
-    if not _could_take(first, request):
+def _first_accepted(line: Line[Container], wish: Wish) -> Container | None:
+    first, accepts = line.first(), wish.accepts
+    if not _could_take(first, wish):
         return None
     if accepts is None:
         return first

@@ -4,7 +4,7 @@ from heapq import nlargest
 from math import ceil
 
 from pipeline.core.matching.backlog import Tier
-from pipeline.core.matching.containers import Container, idle_order
+from pipeline.core.matching.containers import Container
 from pipeline.core.matching.inventory import Inventory
 from pipeline.core.matching.owners import Owner
 from pipeline.core.matching.passes import has_waited
@@ -74,7 +74,7 @@ class Preemptor:
         idle = owner.stock.idle.values()
         if not all(has_waited(container, "any", owner, inventory.rules, now) for container in idle):
             return  # the delay may yet give the request a container
-        unserved = len(top.entries) - len(self._stopping.get(owner.name, ()))
+        unserved = top.requests - len(self._stopping.get(owner.name, ()))
         if unserved <= 0:
             return
         quota = ceil(unserved * inventory.rules.preempt_share)
@@ -90,7 +90,7 @@ class Preemptor:
             return
         tasks = running[min(running)]
         count = min(quota, ceil(min(len(tasks), unserved) * inventory.rules.preempt_share))
-        oldest = top.entries[min(top.entries)].request
+        oldest = top.oldest()
         for victim in nlargest(count, tasks, key=lambda task: (tasks[task].tasks[task], task.order)):
             container = tasks[victim]
             self.stopped(victim)
@@ -116,5 +116,5 @@ class Preemptor:
 def _least_useful_first(container: Container) -> tuple[bool, int, tuple[int, str]]:
     """New containers from the least urgent, then those that could serve any priority."""
     if container.reused or container.priority is None:
-        return True, 0, idle_order(container)
-    return False, container.priority, idle_order(container)
+        return True, 0, container.order
+    return False, container.priority, container.order

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final, Protocol
 
+from msgspec import Struct
+
 from pipeline.core.resources import Resources
 from topics.decisions import Locality
 from topics.reasons import Reason
@@ -12,12 +14,10 @@ SHARED: Final = ""
 """The owner of requests and containers that name none. Such a container serves every owner."""
 
 
-@dataclass(slots=True, eq=False)
-class Request:
+class Request(Struct, eq=False):
     """One task of an admitted workload that wants a container, or runs in one."""
 
     workload: str
-    task: str
     order: tuple[int, int]
     """Its place in line: the workload's arrival, then the task's position. Unique in the pool."""
     size: Resources
@@ -29,6 +29,11 @@ class Request:
     signature: str | None
     accepts: Callable[[str], bool] | None
     """Whether it may run on a node, if it is particular. The answer changes only with `nodes_changed`."""
+
+
+def rank_of(request: Request) -> int:
+    """`order` as one integer, which heaps compare faster."""
+    return request.order[0] << 32 | request.order[1]
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 from sortedcontainers import SortedList
 
-from pipeline.core.matching.containers import Container, idle_order
+from pipeline.core.matching.containers import Container
 from pipeline.core.matching.index import ANYWHERE, Index, Place
 
 
@@ -62,9 +62,9 @@ class Stock:
         if self._unlisted.pop(name, None) is None and name in self._listings:
             kind, places, cohort = self._listings.pop(name)
             if places:
-                self.index.remove(kind, places, idle_order(container))
+                self.index.remove(kind, places, container)
             if cohort is not None:
-                self.cohorts[cohort].remove(idle_order(container))
+                self.cohorts[cohort].remove(container.order)
                 if not self.cohorts[cohort]:
                     del self.cohorts[cohort]
 
@@ -74,11 +74,11 @@ class Stock:
             name, container = self._unlisted.popitem()
             kind, places, cohort = self._listings[name] = _listing(container, name in self.idle)
             if places:
-                self.index.add(kind, places, idle_order(container), container)
+                self.index.add(kind, places, container)
             if cohort is not None:
                 if cohort not in self.cohorts:
                     self.cohorts[cohort] = SortedList()
-                self.cohorts[cohort].add(idle_order(container))
+                self.cohorts[cohort].add(container.order)
 
     def idle_between(self, cohort: Cohort, earliest: int, latest: int) -> list[Container]:
         """The members that became idle in this closed range of time."""

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.json import decode
 
-from pipeline.core.matching.backlog import Entry, rank_of
 from pipeline.core.matching.containers import Container
 from pipeline.core.matching.inventory import Inventory
-from pipeline.core.matching.requests import Request
+from pipeline.core.matching.requests import Request, rank_of
 from pipeline.core.matching.rows import CONTAINER, HOME, OWNER, PAUSED, RACK, ContainerRow, OwnerRow
 from topics.codec import encode
 
@@ -28,8 +27,8 @@ def encode_rows(inventory: Inventory, names: Iterable[tuple[str, str | int]]) ->
 
 def _fact(inventory: Inventory, prefix: str, name: str | int) -> object:
     if isinstance(name, int):
-        entry = inventory.waiting.get(name)
-        return None if entry is None else entry.home
+        wish = inventory.waiting.get(name)
+        return None if wish is None else wish.home
     if prefix == CONTAINER:
         container = inventory.containers.get(name)
         return None if container is None else _container_row(container)
@@ -79,7 +78,7 @@ def load(inventory: Inventory, rows: Mapping[str, bytes], waiting: list[Request]
             inventory.rest(container, row.idle_since)
     for request in waiting:
         home = rows.get(f"{HOME}{rank_of(request)}")
-        inventory.enqueue(Entry(request, None if home is None else decode(home, type=str)))
+        inventory.enqueue(request, None if home is None else decode(home, type=str))
 
 
 def _under(prefix: str, rows: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:

@@ -3,7 +3,7 @@
 Nothing polls. Every time follows from when a container became idle and since when requests have waited.
 """
 
-from pipeline.core.matching.containers import Container, idle_order, longest_idle_first
+from pipeline.core.matching.containers import Container, longest_idle_first
 from pipeline.core.matching.inventory import Inventory
 from pipeline.core.matching.owners import Owner
 from pipeline.core.matching.stock import Cohort
@@ -109,7 +109,7 @@ def _due(inventory: Inventory, owner: Owner, now: int) -> list[tuple[Container, 
                 and not rules.waits(container.reused)["any"]
             ):
                 due[container] = "unusable"
-    return sorted(due.items(), key=lambda item: idle_order(item[0]))
+    return sorted(due.items(), key=lambda item: item[0].order)
 
 
 def _fill_held_set(inventory: Inventory, owner: Owner) -> None:

@@ -45,7 +45,7 @@ class Pool:
     def request(self, name, size=SMALL, priority=0, *, hosts=(), racks=(), **facts):
         self.arrivals += 1
         facts = dict.fromkeys(["owner", "target", "signature", "accepts"]) | facts
-        return Request(name, "main/0", (self.arrivals, 0), size, priority, hosts=hosts, racks=racks, **facts)
+        return Request(name, (self.arrivals, 0), size, priority, hosts=hosts, racks=racks, **facts)
 
     def submit(self, name, *args, **facts):
         self.resubmit(self.request(name, *args, **facts))

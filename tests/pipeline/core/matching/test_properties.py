@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from pipeline.core.matching.passes import choose_request, has_waited
+from pipeline.core.matching.passes import choose_wish, has_waited
 from pipeline.core.matching.rules import SCOPES
 from tests.pipeline.core.matching.harness import Pool
 
@@ -98,7 +98,7 @@ def assert_nothing_more_could_match(pool):
         for container in owner.stock.idle.values():
             for scope in SCOPES:
                 if has_waited(container, scope, owner, inventory.rules, pool.now):
-                    assert choose_request(container, inventory.tops(owner), scope, inventory) is None
+                    assert choose_wish(container, inventory.tops(owner), scope, inventory) is None
 
 
 @pytest.mark.parametrize("first", range(0, 80, 20))
