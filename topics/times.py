@@ -1,6 +1,7 @@
 """Time is held as whole milliseconds since 1970."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Annotated, Final, TypeAlias
 
 from msgspec import Meta
@@ -14,7 +15,6 @@ Timestamp: TypeAlias = int | float | str
 Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND: Final = timedelta(milliseconds=1)
 _LATEST_SECOND: Final = 10**11  # the year 5138; anything later is milliseconds by mistake
 
 
@@ -43,4 +43,9 @@ def _seconds_of_date(text: str) -> float:
 
 
 def format_time(millis: int) -> str:
-    return (_EPOCH + millis * _MILLISECOND).isoformat(timespec="milliseconds")[:-6] + "Z"
+    return f"{_format_second(millis // 1000)}.{millis % 1000:03}Z"
+
+
+@lru_cache(maxsize=16)
+def _format_second(second: int) -> str:
+    return (_EPOCH + timedelta(seconds=second)).isoformat().removesuffix("+00:00")

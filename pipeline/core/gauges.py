@@ -6,6 +6,8 @@ from typing import TypeAlias
 class Gauge:
     """A reading. Whoever may have raised it tells the agenda."""
 
+    __slots__ = ()
+
     def reading(self, enough: int) -> int:
         """May stop counting at `enough`."""
         raise NotImplementedError

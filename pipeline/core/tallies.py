@@ -5,6 +5,8 @@ from pipeline.core.shapes import Part, Shape
 
 
 class Tally:
+    __slots__ = ("_tasks", "workloads")
+
     def __init__(self) -> None:
         self.workloads = 0
         self._tasks: dict[Part, int] = {}

@@ -1,25 +1,16 @@
 """A workload asking to start at one size, and the start that it may be offered."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from pipeline.core.placement.demands import Demand
 from pipeline.core.placement.gangs import Member, Shunned, Spots, place
 from pipeline.core.pool import Pool
 from pipeline.core.quota.accounts import Account
 from pipeline.core.quota.bounds import Slot
-from pipeline.core.quota.plans import Assignment, Option, Plan
+from pipeline.core.quota.plans import Assignment, Option, Plan, amounts_of
 from pipeline.core.shapes import Part
 from pipeline.core.workloads import Run, Workload
 from topics.config import Flavor
-
-
-def amounts_of(options: Iterable[Option], counts: list[int]) -> dict[Account, int]:
-    amounts: dict[Account, int] = {}
-    for option in options:
-        count = counts[option.part.index]
-        for account, amount in option.charges:
-            amounts[account] = amounts.get(account, 0) + amount * count
-    return amounts
 
 
 def limit_amounts(plan: Plan, counts: list[int]) -> dict[Account, int]:
@@ -98,19 +89,34 @@ class Bid:
             return self._placed[1]
         return place(self.pool.cluster, self.gang(assignment), self.shunned)
 
+    def start(self, assignment: Assignment, level: int, spots: Spots) -> "Start":
+        return Start(self.workload, self.plan, self.counts, assignment, level, spots)
+
 
 class Start:
     """A way to start a workload now."""
 
-    def __init__(self, bid: Bid, assignment: Assignment, level: int, spots: Spots) -> None:
-        self.workload = bid.workload
-        self.plan = bid.plan
-        self.counts = bid.counts
+    __slots__ = ("assignment", "counts", "level", "plan", "spots", "victims", "workload")
+
+    def __init__(
+        self,
+        workload: Workload,
+        plan: Plan,
+        counts: list[int],
+        assignment: Assignment,
+        level: int,
+        spots: Spots,
+    ) -> None:
+        self.workload = workload
+        self.plan = plan
+        self.counts = counts
         self.assignment = assignment
         self.level = level  # the height of the queue whose quota holds it; 0 if it does not borrow
         self.spots = spots
         self.victims: dict[Run, str] = {}  # each with the code of the reason
-        self.key = (bid.plan.queue.tier, level, bid.workload.rank())
+
+    def is_whole(self) -> bool:
+        return self.counts is self.plan.shape.counts
 
     def amounts(self) -> dict[Account, int]:
-        return amounts_of(self.assignment.options, self.counts)
+        return self.assignment.amounts if self.is_whole() else amounts_of(self.assignment.options, self.counts)

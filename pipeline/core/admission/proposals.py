@@ -4,14 +4,14 @@ from collections.abc import Collection
 from itertools import islice, product
 from typing import Final
 
-from pipeline.core.admission.bids import Bid, Start, amounts_of, limit_amounts
+from pipeline.core.admission.bids import Bid, Start, demand_for, limit_amounts
 from pipeline.core.admission.flavors import FIT, Verdict, choose_flavors, is_open_to
-from pipeline.core.placement.gangs import Shunned
+from pipeline.core.placement.gangs import Member, Shunned, needs_only_room, place
 from pipeline.core.placement.nodes import Node
 from pipeline.core.pool import Pool
 from pipeline.core.preemption.search import find_victims
 from pipeline.core.quota.bounds import Slot
-from pipeline.core.quota.plans import Plan
+from pipeline.core.quota.plans import Assignment, Plan, amounts_of
 from pipeline.core.workloads import Workload
 
 _COMBINATIONS: Final = 64
@@ -28,8 +28,12 @@ def propose(
     """The full size if it can start, or else the largest that `min_count` allows and a halving search finds."""
     if workload.retries is not None and workload.retries.avoid:
         shunned = _avoiding(workload.retries.avoid, shunned)
-    start = _at_size(Bid(pool, workload, plan, plan.shape.counts, may_evict, shunned, closed))
     elastic = plan.shape.elastic
+    if plan.sole is not None and not closed:
+        start = _without_a_search(pool, workload, plan, plan.sole, shunned)
+        if start is not None or not (may_evict or elastic):
+            return start
+    start = _at_size(Bid(pool, workload, plan, plan.shape.counts, may_evict, shunned, closed))
     if start is not None or elastic is None:
         return start
     least, most = 0, elastic.count - elastic.min_count + 1
@@ -43,6 +47,44 @@ def propose(
         else:
             start, most = smaller, reduction
     return start
+
+
+def certain_level(pool: Pool, workload: Workload, plan: Plan) -> int | None:
+    """The level of what `propose` would offer, where that is plain without placing it."""
+    level = None if plan.sole is None or workload.retries else _level_if_covered(plan.sole)
+    if level is None or plan.sole is None or pool.config.placement != "nodes":
+        return level
+    member = _sole_member(pool, workload, plan, plan.sole)
+    has_room = needs_only_room(pool.cluster, member) and member.demand.reading(member.count) >= member.count
+    return level if has_room else None
+
+
+def _without_a_search(
+    pool: Pool, workload: Workload, plan: Plan, sole: Assignment, shunned: Shunned
+) -> Start | None:
+    level = _level_if_covered(sole)
+    if level is None:
+        return None
+    on_nodes = pool.config.placement == "nodes"
+    spots = place(pool.cluster, [_sole_member(pool, workload, plan, sole)], shunned) if on_nodes else {}
+    return None if spots is None else Start(workload, plan, plan.shape.counts, sole, level, spots)
+
+
+def _sole_member(pool: Pool, workload: Workload, plan: Plan, sole: Assignment) -> Member:
+    part = plan.shape.parts[0]
+    if sole.demand is None:
+        sole.demand = demand_for(pool, plan, part, sole.options)
+    return Member(part, sole.demand, part.count, workload.pod_set(part))
+
+
+def _level_if_covered(assignment: Assignment) -> int | None:
+    level = 0
+    for account, amount in assignment.amounts.items():
+        if amount > account.available():
+            return None
+        if account.used + amount > account.quota:
+            level = max(level, account.home(amount).height)
+    return level
 
 
 def _avoiding(names: tuple[str, ...], shunned: Shunned) -> Shunned:
@@ -64,7 +106,7 @@ def _at_size(bid: Bid) -> Start | None:
         assignment = plan.assignment(verdict.options)
         spots = bid.place(assignment)
         if spots is not None:
-            return Start(bid, assignment, verdict.level, spots)
+            return bid.start(assignment, verdict.level, spots)
         if start := _other_flavors(bid):
             return start
     if verdict is not None and bid.may_evict and (start := _with_victims(bid, verdict)):
@@ -82,7 +124,7 @@ def _with_victims(bid: Bid, verdict: Verdict) -> Start | None:
         return None
     # Room that is free now saves waiting for the victims to stop.
     spots = (bid.place(assignment) if bid.pool.config.stop_timeout else None) or eviction.spots
-    start = Start(bid, assignment, eviction.level, spots)
+    start = bid.start(assignment, eviction.level, spots)
     start.victims = eviction.victims
     return start
 
@@ -100,5 +142,5 @@ def _other_flavors(bid: Bid) -> Start | None:
             spots = bid.place(assignment)
             if spots is not None:
                 level = max((account.home(amount).height for account, amount in amounts.items()), default=0)
-                return Start(bid, assignment, level, spots)
+                return bid.start(assignment, level, spots)
     return None

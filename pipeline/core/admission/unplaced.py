@@ -1,12 +1,13 @@
 """The waiting work that has quota and lacks only room."""
 
-from pipeline.core.admission.bids import Bid, amounts_of, demand_for, limit_amounts
+from pipeline.core.admission.bids import Bid, demand_for, limit_amounts
 from pipeline.core.admission.flavors import FIT, choose_flavors
 from pipeline.core.admission.trials import Trial
 from pipeline.core.ordering.lines import Line
 from pipeline.core.placement.gangs import place
 from pipeline.core.placement.shortfall import Shortfall
 from pipeline.core.pool import Pool
+from pipeline.core.quota.plans import amounts_of
 
 
 def node_shortfall(pool: Pool) -> Shortfall:
@@ -14,7 +15,7 @@ def node_shortfall(pool: Pool) -> Shortfall:
     lines = [line for queue in pool.agenda.queues.values() for line in queue.by_key.values()]
     shortfall = Shortfall(pool.cluster.nodes.values() if lines else ())
     with Trial(pool) as trial:
-        for line in sorted(lines, key=lambda line: (line.queue.tier, line.rank)):
+        for line in sorted(lines, key=lambda line: (line.queue.tier, line.order)):
             waiting = len(line.members)
             while waiting and (covered := _cover(pool, trial, shortfall, line, waiting)):
                 waiting -= covered

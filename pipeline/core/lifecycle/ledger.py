@@ -12,6 +12,7 @@ def enter_run(pool: Pool, run: Run) -> None:
     workload = run.workload
     queue, user = workload.queue, workload.submission.user
     run.charge(1)
+    pool.agenda.margins.use_changed(queue)
     queue.running += 1
     if user:
         tally = pool.user(user).running
@@ -44,6 +45,7 @@ def refund(pool: Pool, run: Run, part: Part, tasks: int) -> None:
     for account, amount in run.charges[part.index]:
         account.charge(-amount * tasks)
         pool.agenda.refunded(account)
+    pool.agenda.margins.use_changed(run.workload.queue)
     if user := run.workload.submission.user:
         pool.user(user).running.count(part, -tasks)
     if pool.tree.preempts:
@@ -75,11 +77,7 @@ def index_run(pool: Pool, run: Run) -> None:
     if lines is not None and (lowest is None or run.workload.priority < lowest) and queue.preempts:
         # Lines that had no candidates until now wait on nothing that would tell them.
         for line in lines.by_key.values():
-            if (
-                (line.bars is not None or line.borrows_until)
-                and line.may_evict
-                and has_own_candidates(line.head)
-            ):
+            if (line.bars is not None or line.files) and line.may_evict and has_own_candidates(line.head):
                 pool.agenda.wake_afresh(line)
 
 

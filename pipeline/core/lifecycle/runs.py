@@ -29,7 +29,7 @@ def admit(pool: Pool, start: Start) -> None:
     stop_waiting(pool, workload)
 
     shape = workload.shape
-    pod_sets = assignment.pod_sets if start.counts == shape.counts else assignment.admitted(shape, start.counts)
+    pod_sets = assignment.pod_sets if start.is_whole() else assignment.admitted(shape, start.counts)
     run = Run(workload, pool.seq + 1, pool.now, pool.config.placement, pod_sets)
     run.charges, run.counters = assignment.charges, start.plan.counters
     for part in shape.parts:

@@ -5,26 +5,27 @@ by any change. Parking only saves work. Decisions are the same with every line a
 """
 
 from bisect import bisect_left, insort
-from typing import Final
 
 from pipeline.core.gauges import Bar, Gauge
 from pipeline.core.ordering.gates import Gate, Gates
-from pipeline.core.ordering.lines import Entry, Line, Place
+from pipeline.core.ordering.lines import Line, Place
+from pipeline.core.ordering.margins import Margins
+from pipeline.core.ordering.rosters import Roster, Tagged
 from pipeline.core.placement.cluster import Cluster
-from pipeline.core.quota.accounts import Account
+from pipeline.core.quota.accounts import Account, Charges
 from pipeline.core.quota.plans import Plan
 from pipeline.core.quota.tree import Queue
 from pipeline.core.resources import Resources, dominant_share
 from pipeline.core.workloads import Workload
 
-_ASKED_OUT_OF_TURN: Final = 2
-
 
 class QueueLines:
+    __slots__ = ("awake", "by_key", "greedy", "has_head", "in_order", "parked", "strict")
+
     def __init__(self, queue: Queue) -> None:
         self.by_key: dict[tuple[object, ...], Line] = {}
         self.awake: list[Place] = []
-        self.parked: list[Place] = []
+        self.parked: Tagged[Place, Gate] = Tagged()  # a line is here once for each of its gates
         self.strict = queue.settings.order == "strict-fifo"
         self.greedy = queue.settings.order == "greedy"
         self.has_head = self.strict or queue.settings.reserve_after is not None
@@ -34,35 +35,28 @@ class QueueLines:
 class Agenda:
     def __init__(self, cluster: Cluster, size: Resources) -> None:
         self.queues: dict[Queue, QueueLines] = {}
-        self.awake: list[Entry] = []
+        self.awake = Roster()
+        self.margins = Margins()
         self._cluster = cluster
         self._size = size
         self._gates = Gates()
         self._restless: dict[Line, None] = {}
-        self._borrowers: dict[Gauge, list[tuple[int, int, Line]]] = {}  # by threshold, then serial
-        self._relieved: dict[Account, None] = {}  # those of them with a refund since the last review
-        self._serial = 0
 
     def add(self, workload: Workload, key: tuple[object, ...], plan: Plan, may_evict: bool) -> None:
         lines = self.queues.get(workload.queue)
         if lines is None:
             lines = self.queues[workload.queue] = QueueLines(workload.queue)
-        line = lines.by_key.get(key)
+        line, rank = lines.by_key.get(key), workload.rank()
         if line is None:
-            self._serial += 1
-            line = lines.by_key[key] = Line(key, self._serial, plan, workload, may_evict)
+            line = lines.by_key[key] = Line(key, plan, may_evict)
             if lines.greedy:
                 self._classify(line)
-            self._list(lines, line)
-        else:
-            rank = workload.rank()
-            line.add(rank, workload)
-            if rank < line.rank:
-                self._unlist(lines, line)
-                self._forget_borrowing(line)  # a more urgent head may have victims
-                line.find_head()
-                self._list(lines, line)
+        elif rank < line.order:
+            self._unlist(lines, line)  # and it is not filed again, since a more urgent head may have victims
+        line.add(rank, workload)
         workload.line = line
+        if rank == line.order:
+            self._list(lines, line, [])
 
     def remove(self, workload: Workload) -> None:
         line = workload.line
@@ -70,17 +64,15 @@ class Agenda:
             return
         workload.line = None
         if line.head is not workload:
-            line.discard(workload.rank())
+            line.remove(workload.rank())
             return
         lines = self.queues[line.queue]
-        self._unlist(lines, line)
-        line.discard(line.rank)
+        lacked = self._unlist(lines, line)
+        line.remove(line.order)
         if line.members:
-            line.find_head()
-            self._list(lines, line)
+            self._list(lines, line, lacked)
         else:
             del lines.by_key[line.key]
-            self._forget_borrowing(line)
         if lines.strict and lines.in_order:
             self.wake(lines.in_order[0][2])
 
@@ -88,53 +80,58 @@ class Agenda:
         shape = line.plan.shape
         line.greedy_class = (not shape.pinned, -dominant_share(shape.total, self._size))
 
-    def _list(self, lines: QueueLines, line: Line) -> None:
-        line.place = (line.greedy_class, line.rank, line)
+    def _list(self, lines: QueueLines, line: Line, lacked: Charges) -> None:
+        rank = line.order
+        line.head, line.bars = line.members[rank], None
+        line.place, line.entry = (line.greedy_class, rank, line), (line.queue.tier, rank, line)
         if lines.has_head:
             insort(lines.in_order, line.place)
-        line.entry = (line.queue.tier, 1 if line.borrows_until else 0, line.rank, line)
+        if lacked:
+            self.margins.file(line, lacked)
+        self._rouse(lines, line)
+
+    def _rouse(self, lines: QueueLines, line: Line) -> None:
         line.is_awake = True
-        insort(self.awake, line.entry)
+        self.awake.add(line)
         insort(lines.awake, line.place)
 
-    def _unlist(self, lines: QueueLines, line: Line) -> None:
+    def _unlist(self, lines: QueueLines, line: Line) -> Charges:
+        """Returns what it was filed under."""
         if lines.has_head:
             del lines.in_order[bisect_left(lines.in_order, line.place)]
         self.dismiss(line)
+        return self.margins.unfile(line) if line.files else []
 
     def wake(self, line: Line) -> None:
         if not line.is_awake:
             self.dismiss(line)
-            line.is_awake = True
-            insort(self.awake, line.entry)
-            insort(self.queues[line.queue].awake, line.place)
+            self._rouse(self.queues[line.queue], line)
 
     def dismiss(self, line: Line) -> None:
         """Leave it alone until it is woken by name."""
         if line.is_awake:
             line.is_awake = False
-            del self.awake[bisect_left(self.awake, line.entry)]
+            self.awake.remove(line)
             awake = self.queues[line.queue].awake
             del awake[bisect_left(awake, line.place)]
         elif line.gates:
+            for _ in line.gates:
+                self.queues[line.queue].parked.remove(line.place)
             self._gates.unpark(line)
-            parked = self.queues[line.queue].parked
-            del parked[bisect_left(parked, line.place)]
         elif self._restless:
             self._restless.pop(line, None)
 
-    def park(self, line: Line, bars: list[Bar]) -> None:
+    def park(self, line: Line, bars: list[Bar] | None) -> None:
+        """With None, it is restless."""
         self.dismiss(line)
         line.bars = bars
+        if bars is None:
+            self._restless[line] = None
+            return
         for bar in bars:
             self._gates.park(line, bar)
-        if bars:
-            insort(self.queues[line.queue].parked, line.place)
-
-    def keep_restless(self, line: Line) -> None:
-        self.dismiss(line)
-        line.bars = None
-        self._restless[line] = None
+        for gate in line.gates:
+            self.queues[line.queue].parked.add(line.place, gate)
 
     def wake_restless(self) -> None:
         if self._restless:
@@ -143,7 +140,7 @@ class Agenda:
 
     def wake_afresh(self, line: Line) -> None:
         line.bars = None
-        self._forget_borrowing(line)
+        self.file_under(line, [])
         self.wake(line)
 
     def wake_all(self) -> None:
@@ -157,64 +154,29 @@ class Agenda:
         for lines in self.queues.values():
             if lines.greedy:
                 for line in lines.by_key.values():
-                    self._unlist(lines, line)
+                    lacked = self._unlist(lines, line)
                     self._classify(line)
-                    self._list(lines, line)
+                    self._list(lines, line, lacked)
 
-    def note_borrowing(self, line: Line, bars: list[Bar]) -> None:
-        """The line has to borrow, and so ranks lower among queues, until one of the bars is reached."""
-        line.borrows_until = bars
-        for gauge, threshold in bars:
-            insort(self._borrowers.setdefault(gauge, []), (threshold, line.serial, line))
-        self._set_level(line, 1)
-
-    def _forget_borrowing(self, line: Line) -> None:
-        if line.borrows_until:
-            for gauge, threshold in line.borrows_until:
-                borrowers = self._borrowers[gauge]
-                del borrowers[bisect_left(borrowers, (threshold, line.serial))]
-            line.borrows_until = []
-            self._set_level(line, 0)
-
-    def _set_level(self, line: Line, level: int) -> None:
-        old = line.entry
-        line.entry = (old[0], level, old[2], line)
-        for entries in [self.awake] if line.is_awake else [gate.entries for gate in line.gates]:
-            del entries[bisect_left(entries, old)]
-            insort(entries, line.entry)
+    def file_under(self, line: Line, lacked: Charges) -> None:
+        """The line has to borrow until its queue has one of these to spare. With none, it may not have to."""
+        if not lacked and not line.files:
+            return
+        rosters = (self.awake,) if line.is_awake else line.gates
+        for roster in rosters:
+            roster.remove(line)
+        if line.files:
+            self.margins.unfile(line)
+        self.margins.file(line, lacked)
+        for roster in rosters:
+            roster.add(line)
 
     def refunded(self, account: Account) -> None:
-        if self._borrowers.get(account):
-            self._relieved[account] = None
         if self._gates.in_use():
             level: Account | None = account
             while level is not None:
                 self._gates.ease(level)
                 level = level.parent
-
-    def underrated(self) -> list[Queue]:
-        """Queues with lines that are listed as borrowers and may no longer be.
-
-        A queue that dips below its guarantee mostly fills it again within the cycle, so asking it out of
-        turn is cheaper than listing its lines anew twice.
-        """
-        if not self._relieved:
-            return []
-        queues = {line.queue: None for account in self._relieved if (line := self._first_relieved(account))}
-        if len(queues) <= _ASKED_OUT_OF_TURN:
-            return list(queues)
-        self._review_borrowers()
-        return []
-
-    def _first_relieved(self, account: Account) -> Line | None:
-        borrowers = self._borrowers[account]
-        return borrowers[0][2] if borrowers and borrowers[0][0] <= account.reading(0) else None
-
-    def _review_borrowers(self) -> None:
-        for account in self._relieved:
-            while line := self._first_relieved(account):
-                self._forget_borrowing(line)
-        self._relieved.clear()
 
     def ease(self, gauge: Gauge) -> None:
         self._gates.ease(gauge)
@@ -231,6 +193,4 @@ class Agenda:
         return self._gates.opened()
 
     def tidy(self) -> None:
-        if self._relieved:
-            self._review_borrowers()
         self._gates.tidy()

@@ -1,19 +1,22 @@
 """Lines that cannot start wait at gates, so that a release finds exactly those that it could help."""
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 
 from pipeline.core.gauges import Bar, Gauge
-from pipeline.core.ordering.lines import Entry, Line
+from pipeline.core.ordering.lines import Line
+from pipeline.core.ordering.rosters import Roster
 from pipeline.core.quota.tree import Queue
 
 
-class Gate:
+class Gate(Roster):
     """All the lines, of any queue, that wait for one gauge to reach one reading."""
 
+    __slots__ = ("by_queue", "gauge", "threshold")
+
     def __init__(self, gauge: Gauge, threshold: int) -> None:
+        super().__init__()
         self.gauge = gauge
         self.threshold = threshold
-        self.entries: list[Entry] = []
         self.by_queue: dict[Queue, dict[Line, None]] = {}
 
 
@@ -43,19 +46,19 @@ class Gates:
         lines = gate.by_queue.setdefault(line.queue, {})
         if line not in lines:
             lines[line] = None
-            insort(gate.entries, line.entry)
-            line.gates.append(gate)
+            gate.add(line)
+            line.gates += (gate,)
 
     def unpark(self, line: Line) -> None:
         for gate in line.gates:
-            del gate.entries[bisect_left(gate.entries, line.entry)]
+            gate.remove(line)
             lines = gate.by_queue[line.queue]
             del lines[line]
             if not lines:
                 del gate.by_queue[line.queue]
-            if not gate.entries:
-                self._remove(gate)
-        line.gates = []
+                if not gate.by_queue:
+                    self._remove(gate)
+        line.gates = ()
 
     def _remove(self, gate: Gate) -> None:
         thresholds, gates = self._gates[gate.gauge]

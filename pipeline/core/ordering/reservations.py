@@ -6,7 +6,7 @@ A reservation binds the rest of its queue, and the work of other queues that ran
 from bisect import bisect_left
 
 from pipeline.core.admission.bids import Start, likely_demands
-from pipeline.core.admission.obstacles import bars_to_own
+from pipeline.core.admission.obstacles import beyond_guarantee
 from pipeline.core.admission.proposals import propose
 from pipeline.core.admission.trials import Trial
 from pipeline.core.ordering.lines import Line
@@ -26,7 +26,7 @@ def is_due(pool: Pool, head: Workload) -> bool:
 
 
 def _key(line: Line) -> tuple[int, int, int]:
-    return line.queue.tier, 1 if bars_to_own(line.plan) else 0, line.rank
+    return line.queue.tier, 1 if beyond_guarantee(line.plan) else 0, line.order
 
 
 class Forecast:
@@ -144,7 +144,8 @@ class Reservations:
 
     def binding(self, line: Line, start: Start) -> list[Reservation]:
         # Heads are ranked by one key whichever way they meet, so two can never hold each other up.
-        key = start.key if line.queue.settings.reserve_after is None else _key(line)
+        has_head = line.queue.settings.reserve_after is not None
+        key = _key(line) if has_head else (line.queue.tier, start.level, line.order)
         found = (self._of_queue(queue, line, key) for queue in self._pool.tree.reserving)
         return [reservation for reservation in found if reservation is not None]
 

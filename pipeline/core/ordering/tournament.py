@@ -41,7 +41,7 @@ def _standings(pool: Pool, start: Start) -> list[Standing]:
         accounts = [queue.accounts[account.slot] for account in amounts]
         borrows = any(account.used > account.quota for account in accounts)
         own = share(queue, pool.size) if past is None else _share_with_past(pool, queue, past[depth])
-        standings.append((queue.settings.tier, borrows, own, start.key[2]))
+        standings.append((queue.settings.tier, borrows, own, start.workload.rank()))
     for account, amount in amounts.items():
         account.charge(-amount)
     return standings

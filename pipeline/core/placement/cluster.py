@@ -28,6 +28,22 @@ def _importance(resource: str) -> tuple[bool, bool, bool, str]:
     return not is_device(resource), resource != "cpu", resource != "memory", resource
 
 
+def _shortlisted_copies(demand: Demand, shortlist: dict[Node, None], enough: int) -> int:
+    """Nodes that no longer suit are struck off."""
+    copies = 0
+    full = []
+    for node in shortlist:
+        if (fitting := node.copies(demand.part)) and demand.filter.accepts(node):
+            copies += fitting
+            if copies >= enough:
+                break
+        else:
+            full.append(node)
+    for node in full:
+        del shortlist[node]
+    return copies
+
+
 class Cluster:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
@@ -240,19 +256,17 @@ class Cluster:
     def copies(self, demand: Demand, enough: int) -> int:
         """How many such tasks fit, counting no further than `enough`."""
         self.refresh()
+        if demand.shortlist is not None and not self.trials:
+            return _shortlisted_copies(demand, demand.shortlist, enough)
         nodes: Iterable[Node] | None = self._short(demand)
         if nodes is None:
             moved = [node for node in self._stale if demand.suits(node)]
             nodes = chain(moved, self._indexed(demand, self._stale))
         copies = 0
-        found: dict[Node, None] = {}
         for node in nodes:
             copies += 1 if enough == 1 else node.copies(demand.part)
             if copies >= enough:
-                return copies
-            found[node] = None
-        if demand.shortlist is not None and not self.trials:
-            demand.shortlist = found
+                break
         return copies
 
     def best(self, demand: Demand) -> Node | None:

@@ -39,6 +39,8 @@ class _State(NamedTuple):
 
 
 class LeastFragmentation(Scorer):
+    fills_nodes = False
+
     def __init__(self) -> None:
         super().__init__()
         self.revision = 0

@@ -35,18 +35,21 @@ class Member:
         self.wishes = wishes
 
 
+def needs_only_room(cluster: Cluster, member: Member) -> bool:
+    """Whether, alone, it is placed exactly when its demand reads enough."""
+    is_plain = not (member.part.constraints or member.wishes.hosts or member.wishes.racks)
+    return is_plain and (member.count == 1 or cluster.scorer.fills_nodes)
+
+
 def place(cluster: Cluster, members: list[Member], shunned: Shunned) -> Spots | None:
-    if len(members) == 1 and shunned is None:
+    if len(members) == 1 and shunned is None and needs_only_room(cluster, members[0]):
         member = members[0]
-        part = member.part
-        is_plain = not (part.constraints or member.wishes.hosts or member.wishes.racks)
-        if is_plain and member.count > 1 and cluster.scorer.fills_nodes():
+        if member.count > 1:
             return _filling(cluster, member)
-        if is_plain and member.count == 1:
-            node = cluster.best(member.demand)
-            if node is None:
-                return None
-            return {part.index: [(node, cluster.scorer.devices(node, part) if part.devices else ())]}
+        node, part = cluster.best(member.demand), member.part
+        if node is None:
+            return None
+        return {part.index: [(node, cluster.scorer.devices(node, part) if part.devices else ())]}
     if any(member.demand.reading(member.count) < member.count for member in members):
         return None
     cluster.begin_trial()

@@ -53,6 +53,33 @@ def _use(bookings: Iterable[Task | Stop]) -> Use:
 
 
 class Node:
+    __slots__ = (
+        "allocatable",
+        "blacklisted",
+        "deadline",
+        "devices",
+        "drained",
+        "exclusive",
+        "free",
+        "key",
+        "known",
+        "labels",
+        "load",
+        "name",
+        "overfull",
+        "own_labels",
+        "pods_free",
+        "rack",
+        "schedulable",
+        "state",
+        "state_since",
+        "stops",
+        "taints",
+        "tasks",
+        "unhealthy",
+        "views",
+    )
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.forget()
@@ -97,16 +124,20 @@ class Node:
 
     def copies(self, part: Part) -> int:
         """How many such tasks fit."""
-        if not self.fits(part):
-            return 0
+        free = self.free
         copies = 1 if part.exclusive else self.pods_free
         for resource, amount in part.plain:
-            copies = min(copies, self.free[resource] // amount)
+            if (fitting := free.get(resource, 0) // amount) < copies:
+                copies = fitting
+        if copies <= 0 or not self.is_open() or (part.exclusive and self.load):
+            return 0
         for resource, amount in part.devices:
+            if (largest := free.get(resource, 0)) < amount:
+                return 0
             if amount >= WHOLE:
-                copies = min(copies, self.free[resource] // amount)
+                copies = min(copies, largest // amount)
             else:
-                shared = sum(free // amount for free in self.usable_devices(resource))
+                shared = sum([spare // amount for spare in self.usable_devices(resource)])
                 copies = min(copies, shared, sum(self.devices[resource]) // amount)
         return copies
 

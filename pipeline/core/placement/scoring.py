@@ -32,6 +32,8 @@ class Ranking:
 class Scorer:
     """Best fit: the fewest devices left, then the least cpu, memory and other resources, then the name."""
 
+    fills_nodes = True  # a task never makes its node a worse choice for the next one like it
+
     def __init__(self) -> None:
         self.resources: list[str] = []  # all that nodes list, in order of importance; the cluster sets it
         self.nodes: dict[str, Node] = {}  # likewise
@@ -42,10 +44,6 @@ class Scorer:
     def key(self, node: Node) -> Key:
         free = node.free
         return (*[free.get(resource, 0) for resource in self.resources], node.name)
-
-    def fills_nodes(self) -> bool:
-        """Whether a task never makes its node a worse choice for the next one like it."""
-        return type(self) is Scorer
 
     def score(self, node: Node, part: Part) -> Key:
         """For a node that has room, as it is now."""
@@ -103,6 +101,8 @@ class _ByRoom(Ranking):
 
 class Spread(Scorer):
     """The node whose fullest resource is least full, then the one with the fewest tasks."""
+
+    fills_nodes = False
 
     def ranking(self) -> Ranking:
         return Ranking()

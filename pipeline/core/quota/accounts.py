@@ -15,6 +15,20 @@ NO_FLAVOR: Final = ""
 class Account(Gauge):
     """One queue's standing in one flavor and resource. A plain limit is an account with no parent."""
 
+    __slots__ = (
+        "ceiling",
+        "guaranteed",
+        "height",
+        "held",
+        "kept",
+        "parent",
+        "queue",
+        "quota",
+        "slot",
+        "used",
+        "user",
+    )
+
     def __init__(self, queue: str, slot: Slot, parent: Account | None, height: int = 0, limit: int = 0) -> None:
         self.queue = queue
         self.slot = slot

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Final
 
 from pipeline.core.labels import selects, untolerated
-from pipeline.core.quota.accounts import NO_FLAVOR, Charges
+from pipeline.core.quota.accounts import NO_FLAVOR, Account, Charges
 from pipeline.core.quota.limits import limit_charges, running_counters, share_charges
 from pipeline.core.quota.tree import Queue
 from pipeline.core.resources import Resources
@@ -26,6 +26,8 @@ _PLAIN: Final = Flavor()
 class Option:
     """One flavor for one pod set's resources in one resource group."""
 
+    __slots__ = ("charges", "flavor", "name", "part", "shares")
+
     def __init__(self, part: Part, name: str, flavor: Flavor, charges: Charges, shares: Charges) -> None:
         self.part = part
         self.name = name
@@ -37,14 +39,27 @@ class Option:
 class Choice:
     """A pod set and a resource group: one flavor has to be chosen."""
 
+    __slots__ = ("options", "part", "refusals")
+
     def __init__(self, part: Part) -> None:
         self.part = part
         self.options: list[Option] = []  # eligible flavors, in order of preference
         self.refusals: list[Reason] = []  # why the others are not
 
 
+def amounts_of(options: Iterable[Option], counts: list[int]) -> dict[Account, int]:
+    amounts: dict[Account, int] = {}
+    for option in options:
+        count = counts[option.part.index]
+        for account, amount in option.charges:
+            amounts[account] = amounts.get(account, 0) + amount * count
+    return amounts
+
+
 class Assignment:
     """A flavor for every choice, with what follows from that. Shared by all admissions that get it."""
+
+    __slots__ = ("amounts", "by_part", "charges", "demand", "flavors", "options", "pod_sets")
 
     def __init__(self, plan: Plan, options: tuple[Option, ...]) -> None:
         self.options = options
@@ -60,12 +75,16 @@ class Assignment:
             for own in self.by_part
         ]
         self.pod_sets = self.admitted(plan.shape, plan.shape.counts)
+        self.amounts = amounts_of(options, plan.shape.counts)  # at the full size
+        self.demand: Demand | None = None  # of a sole one, once it is needed
 
     def admitted(self, shape: Shape, counts: list[int]) -> tuple[AdmittedPodSet, ...]:
         return tuple(AdmittedPodSet(p.name, counts[p.index], self.flavors[p.index]) for p in shape.parts)
 
 
 class Plan:
+    __slots__ = ("_assignments", "choices", "counters", "demands", "limits", "queue", "shape", "sole")
+
     def __init__(self, queue: Queue, shape: Shape, user: str, flavors: Mapping[str, Flavor]) -> None:
         self.queue = queue
         self.shape = shape
@@ -77,6 +96,10 @@ class Plan:
         for part in shape.parts:
             if part.count:
                 self._add_choices(part, user, flavors)
+        self.sole: Assignment | None = None  # for one pod set with no flavor to choose and no limit to keep
+        is_unlimited = not queue.limited and queue.settings.user_share is None
+        if is_unlimited and len(shape.parts) == 1 and all(len(choice.options) == 1 for choice in self.choices):
+            self.sole = self.assignment(tuple([choice.options[0] for choice in self.choices]))
 
     def assignment(self, options: tuple[Option, ...]) -> Assignment:
         assignment = self._assignments.get(options)

@@ -100,6 +100,6 @@ def test_parking_changes_no_decision(seed, monkeypatch):
         outcome = parking.cycle(second * 1000, events)
         with monkeypatch.context() as patch:
             patch.setattr(selection, "bars_to_start", lambda pool, line: None)
-            patch.setattr(selection, "bars_to_own", lambda plan: [])
+            patch.setattr(selection, "beyond_guarantee", lambda plan: [])
             assert sleepless.cycle(second * 1000, events) == outcome
         decisions += outcome.decisions
