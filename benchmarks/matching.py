@@ -3,11 +3,12 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from itertools import count
 from typing import Final
 
 from benchmarks.driving import Driver, configure
-from benchmarks.peers import peer_seconds
-from benchmarks.session import Session
+from benchmarks.peers import peer
+from benchmarks.session import Session, fresh, paired
 from benchmarks.table import Row, Target
 from topics.decisions import Matched
 from topics.events import ContainerAllocated, Quantities, WorkloadFinished, WorkloadSubmitted
@@ -16,34 +17,54 @@ _CONTAINERS: Final = 100
 _SIZE: Final[Quantities] = {"cpu": 1, "memory": "1Gi"}
 
 
-def matching(session: Session) -> Iterator[Row]:
-    waiting, steps = session.size(10_000), session.size(5000)
-    for kind, targets, target in (("affinity", _CONTAINERS // 2, Target(3, 10)), ("node-local", 0, None)):
-        warm_ups = 5 if targets else 50  # rounds without affinity are over before the JVM has compiled them
-        tez = peer_seconds(
-            "TezMatching", session.repeats, steps, waiting, _CONTAINERS, targets, warm_ups=warm_ups
+class _Host:
+    """The first `targets` containers stay busy, and requests name them in turn. The others turn over."""
+
+    def __init__(self, waiting: int, targets: int) -> None:
+        self._targets, self._numbers, self._steps = targets, count(), 0
+        settings = {"locality_delay": 0, "idle_timeout": None}
+        self._driver = Driver(configure(placement="containers", matching=settings))
+        grants = [
+            ContainerAllocated(container=str(n), node="host", resources=_SIZE) for n in range(_CONTAINERS)
+        ]
+        first = self._driver.cycle([*self._requests(_CONTAINERS, 0), *grants])
+        self._running = deque(
+            d.workload for d in first if isinstance(d, Matched) and int(d.container or 0) >= targets
         )
-        ours = session.median(_match, steps, waiting, targets)
+        self._driver.cycle(self._requests(waiting, targets))
+
+    def _requests(self, many: int, targets: int) -> list[WorkloadSubmitted]:
+        return [_request(next(self._numbers), targets) for _ in range(many)]
+
+    def turn_over(self, steps: int) -> float:
+        driver, running, requests = self._driver, self._running, self._requests(steps, self._targets)
+        self._steps += steps
+        began = time.perf_counter()
+        for request in requests:
+            for decision in driver.cycle([WorkloadFinished(workload=running.popleft()), request]):
+                if type(decision) is Matched:
+                    running.append(decision.workload)
+        return time.perf_counter() - began
+
+    def audit(self) -> None:
+        self._driver.audit(finished=self._steps, matched=_CONTAINERS + self._steps, released=0)
+
+
+def matching(session: Session) -> Iterator[Row]:
+    waiting, steps = session.size(10_000), session.size(2000)
+    for kind, targets, target in (("affinity", _CONTAINERS // 2, Target(3, 10)), ("node-local", 0, None)):
+        ours, tez = fresh(_beside_tez, steps, waiting, targets, 7 * session.repeats)
         title = f"Matching with {waiting:,} {kind} requests on one host"
         yield Row(title, steps / ours, "matches/s", ("Tez", steps / tez), target)
 
 
-def _match(steps: int, waiting: int, targets: int) -> float:
-    """The first `targets` containers stay busy, and requests name them in turn. The others turn over."""
-    driver = Driver(configure(placement="containers", matching={"locality_delay": 0, "idle_timeout": None}))
-    grants = [ContainerAllocated(container=str(n), node="host", resources=_SIZE) for n in range(_CONTAINERS)]
-    first = driver.cycle([*(_request(n, 0) for n in range(_CONTAINERS)), *grants])
-    running = deque(d.workload for d in first if isinstance(d, Matched) and int(d.container or 0) >= targets)
-    requests = [_request(_CONTAINERS + n, targets) for n in range(waiting + steps)]
-    driver.cycle(requests[:waiting])
-    began = time.perf_counter()
-    for request in requests[waiting:]:
-        for decision in driver.cycle([WorkloadFinished(workload=running.popleft()), request]):
-            if type(decision) is Matched:
-                running.append(decision.workload)
-    took = time.perf_counter() - began
-    driver.audit(finished=steps, matched=_CONTAINERS + steps, released=0)
-    return took
+def _beside_tez(steps: int, waiting: int, targets: int, rounds: int) -> tuple[float, float]:
+    host = _Host(waiting, targets)
+    warm_ups = 15 if targets else 150  # rounds without affinity are over before the JVM has compiled them
+    with peer("TezMatching", steps, waiting, _CONTAINERS, targets, warm_ups=warm_ups) as tez:
+        seconds = paired([(host.turn_over(steps), tez()) for _ in range(rounds)])
+    host.audit()
+    return seconds
 
 
 def _request(number: int, targets: int) -> WorkloadSubmitted:

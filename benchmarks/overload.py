@@ -8,7 +8,7 @@ from statistics import median
 from typing import Final, NamedTuple
 
 from benchmarks.driving import Driver, configure, sharing
-from benchmarks.session import Session, expect, fresh, peak_memory
+from benchmarks.session import Session, expect, fresh, paired, peak_memory
 from benchmarks.table import Row, Target
 from topics.decisions import Admitted
 from topics.events import Event, NodeChanged, Quantities, WorkloadFinished, WorkloadSubmitted
@@ -23,8 +23,8 @@ _SHAPES: Final[list[Quantities]] = [
 
 
 class Cost(NamedTuple):
-    seconds: float
-    """For each cycle."""
+    seconds: list[float]
+    """For a cycle, in each round."""
     starts: float
     """In each cycle."""
     running: int
@@ -78,17 +78,17 @@ def overload(session: Session) -> Iterator[Row]:
     queues, cycles = session.size(10), session.size(1000, least=20)
     sizes = [(n, 100 * n) for n in (queues, 10 * queues)]
     small, big = fresh(_measure, sizes, 30, 100, cycles, 3 * session.repeats)
-    beside = _described(queues, small), small.seconds * 1e6
+    ours, beside = paired(list(zip(big.seconds, small.seconds, strict=True)))
     title = f"Overloaded: {_described(10 * queues, big)}"
-    yield Row(title, big.seconds * 1e6, "µs/workload", beside, Target(1.5, 1.1))
+    yield Row(title, ours * 1e6, "µs/workload", (_described(queues, small), beside * 1e6), Target(1.5, 1.1))
 
 
 def large(session: Session) -> Iterator[Row]:
     queues, cycles = session.size(1000), session.size(500, least=20)
     (cost,) = fresh(_measure, [(queues, cycles)], 4, 0.05, cycles, session.repeats)
-    session.facts["seconds per large workload"] = cost.seconds
+    session.facts["seconds per large workload"] = median(cost.seconds)
     session.facts["bytes per large workload"] = cost.memory / (cost.running + cost.waiting)
-    yield Row(f"Large: {_described(queues, cost)}", cost.seconds * 1e6, "µs/workload")
+    yield Row(f"Large: {_described(queues, cost)}", median(cost.seconds) * 1e6, "µs/workload")
 
 
 def _described(queues: int, cost: Cost) -> str:
@@ -123,5 +123,6 @@ def _measure(
         starts, running = cluster.starts / (rounds * cycles), len(cluster.running)
         expect("starts keeping up with half of the finishes", starts >= 0.5, True)
         cluster.driver.audit(finished=warm_up + rounds * cycles, rejected=0)
-        costs.append(Cost(median(seconds) / cycles, starts, running, cluster.workloads - running, memory))
+        each = [taken / cycles for taken in seconds]
+        costs.append(Cost(each, starts, running, cluster.workloads - running, memory))
     return costs

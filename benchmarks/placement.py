@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from benchmarks.driving import Driver, configure, sharing
-from benchmarks.peers import peer_seconds
-from benchmarks.session import Session
+from benchmarks.peers import peer
+from benchmarks.session import Session, fresh, paired
 from benchmarks.table import Row, Target
 from topics.codec import decode_event, encode
 from topics.events import NodeChanged, WorkloadSubmitted
@@ -19,8 +19,8 @@ def placement(session: Session) -> Iterator[Row]:
     tasks = 20 * session.size(500)
     for cores, target in _TARGETS.items():
         nodes = tasks // cores
-        fenzo = peer_seconds("FenzoPlacement", session.repeats, tasks, nodes, cores)
-        ours = session.median(_place, nodes, cores)
+        with peer("FenzoPlacement", tasks, nodes, cores, warm_ups=3) as one_round:
+            ours, fenzo = paired([(fresh(_place, nodes, cores), one_round()) for _ in range(session.repeats)])
         title = f"Placing {tasks:,} tasks in two queues on {nodes:,} nodes"
         yield Row(title, tasks / ours, "tasks/s", ("Fenzo", tasks / fenzo), target)
 

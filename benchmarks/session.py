@@ -4,7 +4,7 @@ import multiprocessing
 import resource
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +47,15 @@ class Session:
 
     def median(self, measure: Callable[..., float], *arguments: Any) -> float:
         return median(fresh(measure, *arguments) for _ in range(self.repeats))
+
+
+def paired(turns: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """Two subjects' figures from turns side by side, in the ratio that is the median of the turns' ratios.
+
+    A machine's speed drifts, so only neighbouring turns are compared.
+    """
+    beside = median(beside for _, beside in turns)
+    return beside * median(ours / beside for ours, beside in turns), beside
 
 
 def expect(what: str, found: object, wanted: object) -> None:

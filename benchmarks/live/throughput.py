@@ -8,7 +8,7 @@ from typing import Final
 
 from benchmarks.live.load import Load
 from benchmarks.live.subjects import allotter, floor, kafka, running_workloads
-from benchmarks.session import Session, expect
+from benchmarks.session import Session, expect, paired
 from benchmarks.table import Row, Target
 from tests.agents.telemetry.collector import Collector, names
 
@@ -52,7 +52,6 @@ def _rested_rate(load: Load, size: int) -> float:
 
 
 def _tracing(session: Session, broker: str) -> Row:
-    """The machine's speed drifts by far more than tracing costs, so only neighbouring turns are compared."""
     running, burst = running_workloads(session), session.size(2000, least=500)
     with closing(Collector()) as collector:
         environment = {**_TRACING, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/v1/traces"}
@@ -66,11 +65,11 @@ def _tracing(session: Session, broker: str) -> Row:
             traced.worker.stop()
         share = names(collector.spans).count("admitted") / traced.load.submissions
     expect(f"the share of admissions traced, {share:.2%}, is about 1%", 0.5 < share / _SAMPLED_SHARE < 2, True)
-    off, ratio = median(off for off, _ in rounds), median(on / off for off, on in rounds)
-    return Row("Live, tracing 1%", off * ratio, "µs/event", ("tracing off", off), Target(1.1, 1.03))
+    on, off = paired(rounds)
+    return Row("Live, tracing 1%", on, "µs/event", ("tracing off", off), Target(1.1, 1.03))
 
 
 def _round(plain: Load, traced: Load, burst: int) -> tuple[float, float]:
-    """Each one's µs an event. In this order a steady drift, and going first, weigh the same on both."""
+    """The µs an event with tracing, and without. In this order a steady drift, and going first, weigh the same on both."""
     first, second, third, fourth = (1e6 / load.burst(burst) for load in (plain, traced, traced, plain))
-    return (first + fourth) / 2, (second + third) / 2
+    return (second + third) / 2, (first + fourth) / 2

@@ -5,13 +5,13 @@ import org.apache.log4j.Level;
 import org.apache.log4j.Logger;
 import org.apache.mesos.Protos;
 
-/** Arguments: rounds, tasks, nodes, and cores on each node. Every task takes one core and 1 GiB. */
+/** Arguments: tasks, nodes, and cores on each node. Every task takes one core and 1 GiB. */
 public class FenzoPlacement {
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws Exception {
         Logger.getRootLogger().setLevel(Level.OFF);
         int[] numbers = Arrays.stream(arguments).mapToInt(Integer::parseInt).toArray();
-        for (int round = 0; round < numbers[0]; round++) {
-            place(numbers[1], numbers[2], numbers[3]);
+        while (System.in.read() >= 0) {
+            place(numbers[0], numbers[1], numbers[2]);
         }
         System.exit(0);
     }

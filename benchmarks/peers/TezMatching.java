@@ -12,7 +12,7 @@ import org.apache.tez.dag.app.rm.YarnTaskSchedulerService;
 import org.apache.tez.serviceplugins.api.TaskSchedulerContext;
 
 /**
- * Arguments: rounds, steps, waiting requests, containers, and how many of those are targets of affinity.
+ * Arguments: steps in a round, waiting requests, containers, and how many of those are targets of affinity.
  * It follows benchmarks/matching.py. The client of YARN is never started, so nothing is connected to.
  */
 public class TezMatching {
@@ -30,15 +30,14 @@ public class TezMatching {
     public static void main(String[] arguments) throws Exception {
         Logger.getRootLogger().setLevel(Level.OFF);
         int[] numbers = Arrays.stream(arguments).mapToInt(Integer::parseInt).toArray();
-        int rounds = numbers[0], steps = numbers[1], waiting = numbers[2], containers = numbers[3];
-        int targets = numbers[4];
+        int steps = numbers[0], waiting = numbers[1], containers = numbers[2], targets = numbers[3];
         start();
         fill(containers);
         matches.removeIf(match -> match.container < targets);
         for (int number = 0; number < waiting; number++) {
             submit(targets);
         }
-        for (int round = 0; round < rounds; round++) {
+        while (System.in.read() >= 0) {
             int matched = 0;
             long began = System.nanoTime();
             for (int step = 0; step < steps; step++) {

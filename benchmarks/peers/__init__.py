@@ -1,8 +1,10 @@
 """The real Fenzo and Tez, each driven by a Java program of this folder."""
 
 import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from tempfile import TemporaryFile
 from typing import Final
 
 from benchmarks.session import expect
@@ -11,14 +13,33 @@ from devtools.jars import SetupError, maven_jars, program
 _FOLDER: Final = Path(__file__).parent
 
 
-def peer_seconds(name: str, repeats: int, work: int, *arguments: object, warm_ups: int = 3) -> float:
-    """The median round of a warm JVM. A program prints each round's nanoseconds and the work that it did."""
+@contextmanager
+def peer(name: str, work: int, *arguments: object, warm_ups: int) -> Iterator[Callable[[], float]]:
+    """Gives a function that runs one round in a warm JVM, and returns its seconds.
+
+    For each byte that it reads, a program runs a round and prints its nanoseconds and the work that it did.
+    """
     jars = maven_jars("peers", _FOLDER / "pom.xml")
-    command = [program("java"), "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", "-cp", jars / "*"]
-    words = map(str, [*command, _FOLDER / f"{name}.java", warm_ups + repeats, work, *arguments])
-    result = subprocess.run(list(words), capture_output=True, text=True)
-    if result.returncode:
-        raise SetupError(f"{name} failed:\n{result.stderr[-3000:]}")
-    rounds = [tuple(map(int, line.split())) for line in result.stdout.splitlines()]
-    expect(f"work done by {name}", [done for _, done in rounds], [work] * (warm_ups + repeats))
-    return median(nanoseconds for nanoseconds, _ in rounds[warm_ups:]) / 1e9
+    java = [program("java"), "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", "-cp", jars / "*"]
+    command = [str(word) for word in (*java, _FOLDER / f"{name}.java", work, *arguments)]
+    with (
+        TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+        ) as jvm,
+    ):
+
+        def one_round() -> float:
+            assert jvm.stdin is not None and jvm.stdout is not None
+            jvm.stdin.write(b"\n")
+            answer = jvm.stdout.readline()
+            if not answer:
+                errors.seek(0)
+                raise SetupError(f"{name} failed:\n{errors.read()[-3000:]}")
+            nanoseconds, done = map(int, answer.split())
+            expect(f"work done by {name}", done, work)
+            return nanoseconds / 1e9
+
+        for _ in range(warm_ups):
+            one_round()
+        yield one_round

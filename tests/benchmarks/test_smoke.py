@@ -22,12 +22,19 @@ def test_the_command_prints_a_table_and_names_what_it_skips(capsys, monkeypatch,
     assert printed.count("was skipped: it needs ../shared/data/") == 3
 
 
+def match(targets):
+    host = matching._Host(100, targets)
+    seconds = host.turn_over(120)
+    host.audit()
+    return seconds
+
+
 @pytest.mark.parametrize(
     ("scenario", "arguments"),
     [
         (placement._place, (10, 2)),
-        (matching._match, (120, 100, 50)),
-        (matching._match, (120, 100, 0)),
+        (match, (50,)),
+        (match, (0,)),
         (overload._measure, ([(1, 20)], 10, 100, 50, 1)),
         (quota._choose, (20, 4)),
         (quota._preempt, (20, 5, 0)),
@@ -55,6 +62,10 @@ def test_a_row_is_judged_in_its_targets_direction():
     assert str(faster) == "| a | 7,000 tasks/s | peer: 1,000 | 7.00 | ≥ 5: met | ≥ 10: missed |"
     assert not faster.is_missed
     assert Row("b", 2500, "bytes", None, Target(2000, 1000)).is_missed
+
+
+def test_a_slow_spell_that_both_sides_share_does_not_move_their_ratio():
+    assert session.paired([(1, 4), (2, 8), (9, 4), (2, 8), (1, 4)]) == (1, 4)
 
 
 def test_the_tightest_limit_sizes_the_fleet():
