@@ -70,6 +70,6 @@ def _tracing(session: Session, broker: str) -> Row:
 
 
 def _round(plain: Load, traced: Load, burst: int) -> tuple[float, float]:
-    """The µs an event with tracing, and without. In this order a steady drift, and going first, weigh the same on both."""
+    """The µs an event with tracing and without. In this order, drift and going first weigh the same on both."""
     first, second, third, fourth = (1e6 / load.burst(burst) for load in (plain, traced, traced, plain))
     return (second + third) / 2, (first + fourth) / 2

@@ -24,6 +24,7 @@ from pipeline.core.tombstones import Tombstones
 from pipeline.core.workloads import Run, Stop, Task, Workload
 from topics.config import Config
 from topics.decisions import Decision
+from topics.quantities import Number
 from topics.times import format_time, to_millis
 
 if TYPE_CHECKING:
@@ -86,7 +87,9 @@ class Pool:
         self.spent: dict[Workload, None] = {}  # waiting, and barred from evicting in this epoch
         self.failing: dict[str, None] = {}  # nodes with enough failures to be blacklisted
 
-        self.unannounced: dict[Workload, None] = {}  # these three are empty between cycles
+        # These four are empty between cycles.
+        self.newcomers: dict[Workload, None] = {}  # just submitted, and not yet counted as waiting
+        self.unannounced: dict[Workload, None] = {}
         self.maybe_drained: dict[Node, None] = {}
         self.outranked: list[tuple[Request, str]] = []  # by the matcher, and for which workload
 
@@ -95,7 +98,11 @@ class Pool:
             self.now = now
             self.time = format_time(now)
 
-    def seconds_since(self, time: int) -> float:
+    def goes_by_share(self) -> bool:
+        """Whether queues take turns by their shares, and not by the rank of their work."""
+        return self.config.fair_sharing or self.history.half_life > 0
+
+    def seconds_since(self, time: int) -> Number:
         return (self.now - time) / 1000 if self.now > time else 0
 
     def next_seq(self) -> int:

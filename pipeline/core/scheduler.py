@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, Final, NamedTuple
 
 from pipeline.core.lifecycle import configuration, containers, failures, nodes, reports, submissions
+from pipeline.core.lifecycle.newcomers import receive_newcomers
 from pipeline.core.lifecycle.remarks import Ignored
 from pipeline.core.lifecycle.runs import admit, start_deferred
 from pipeline.core.lifecycle.stops import end_stop
@@ -137,6 +138,10 @@ class Scheduler:
                 configuration.follow_cluster(pool)
             if pool.failing or pool.blacklist_ignored:
                 failures.review_blacklist(pool)
+            if pool.deferred and not pool.config.paused:
+                start_deferred(pool)
+            if pool.newcomers:
+                receive_newcomers(pool)
             if not pool.config.paused:
                 self._start_all()
             containers.run_matcher(pool)
@@ -151,8 +156,6 @@ class Scheduler:
 
     def _start_all(self) -> None:
         pool = self.state
-        if pool.deferred:
-            start_deferred(pool)
         for admissions in count():
             pool.agenda.wake_restless()
             start = next_start(pool, admissions)

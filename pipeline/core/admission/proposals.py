@@ -30,7 +30,7 @@ def propose(
         shunned = _avoiding(workload.retries.avoid, shunned)
     elastic = plan.shape.elastic
     if plan.sole is not None and not closed:
-        start = _without_a_search(pool, workload, plan, plan.sole, shunned)
+        start = without_a_search(pool, workload, plan, shunned)
         if start is not None or not (may_evict or elastic):
             return start
     start = _at_size(Bid(pool, workload, plan, plan.shape.counts, may_evict, shunned, closed))
@@ -49,25 +49,26 @@ def propose(
     return start
 
 
-def certain_level(pool: Pool, workload: Workload, plan: Plan) -> int | None:
-    """The level of what `propose` would offer, where that is plain without placing it."""
-    level = None if plan.sole is None or workload.retries else _level_if_covered(plan.sole)
-    if level is None or plan.sole is None or pool.config.placement != "nodes":
-        return level
-    member = _sole_member(pool, workload, plan, plan.sole)
-    has_room = needs_only_room(pool.cluster, member) and member.demand.reading(member.count) >= member.count
-    return level if has_room else None
-
-
-def _without_a_search(
-    pool: Pool, workload: Workload, plan: Plan, sole: Assignment, shunned: Shunned
-) -> Start | None:
-    level = _level_if_covered(sole)
-    if level is None:
+def without_a_search(pool: Pool, workload: Workload, plan: Plan, shunned: Shunned) -> Start | None:
+    """At the full size and without victims, if its plan leaves nothing to choose."""
+    sole = plan.sole
+    if sole is None or (level := _level_if_covered(sole)) is None:
         return None
     on_nodes = pool.config.placement == "nodes"
     spots = place(pool.cluster, [_sole_member(pool, workload, plan, sole)], shunned) if on_nodes else {}
     return None if spots is None else Start(workload, plan, plan.shape.counts, sole, level, spots)
+
+
+def certain_level(pool: Pool, workload: Workload, plan: Plan) -> int | None:
+    """The level of what `propose` would offer, where that is plain without placing it."""
+    sole = plan.sole
+    if sole is None or workload.retries or (level := _level_if_covered(sole)) is None:
+        return None
+    if pool.config.placement != "nodes":
+        return level
+    member = _sole_member(pool, workload, plan, sole)
+    has_room = needs_only_room(pool.cluster, member) and member.demand.reading(member.count) >= member.count
+    return level if has_room else None
 
 
 def _sole_member(pool: Pool, workload: Workload, plan: Plan, sole: Assignment) -> Member:

@@ -121,6 +121,7 @@ def derive(pool: Pool, retired: dict[str, str | None], scorer: Scorer) -> None:
     follow_cluster(pool)
 
     pool.users, pool.set_aside, pool.spent, pool.endings, pool.waiting = {}, {}, {}, [], 0
+    pool.newcomers = {}
     relinker = Relinker(config.flavors)
     for workload in pool.workloads.values():
         workload.queue = pool.tree.get(workload.queue.name)

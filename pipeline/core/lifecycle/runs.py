@@ -22,13 +22,17 @@ _SEVERITY: Final = {"succeeded": 0, "cancelled": 1, "failed": 2}
 
 
 def admit(pool: Pool, start: Start) -> None:
-    workload, assignment = start.workload, start.assignment
+    workload = start.workload
     for victim, code in start.victims.items():
         workload.evicted_in = pool.epoch
         preempt(pool, victim, reason(code, workload=workload.name, queue=workload.queue.name), by=workload.name)
     stop_waiting(pool, workload)
+    start_run(pool, start)
 
-    shape = workload.shape
+
+def start_run(pool: Pool, start: Start) -> None:
+    """The workload must not wait, and its victims must be gone."""
+    workload, assignment, shape = start.workload, start.assignment, start.workload.shape
     pod_sets = assignment.pod_sets if start.is_whole() else assignment.admitted(shape, start.counts)
     run = Run(workload, pool.seq + 1, pool.now, pool.config.placement, pod_sets)
     run.charges, run.counters = assignment.charges, start.plan.counters

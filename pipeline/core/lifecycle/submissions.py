@@ -52,7 +52,7 @@ def submit(pool: Pool, event: WorkloadSubmitted) -> Ignored | None:
             if pool.cluster.scorer.observe(part):
                 pool.touch("scorer")
     if places is None:
-        begin_waiting(pool, workload)
+        pool.newcomers[workload] = None
     else:
         adopt(pool, workload, places)
     return None
@@ -74,8 +74,8 @@ def _unwelcome(pool: Pool, event: WorkloadSubmitted, queue: str) -> Reason | Non
     config = pool.config
     if event.priority is None and event.priority_class and event.priority_class not in config.priority_classes:
         return reason("unknown-priority-class", detail=event.priority_class)
-    if pool.waiting >= config.max_waiting:
-        return reason("backlog-full", detail="the pool's backlog", used=pool.waiting, limit=config.max_waiting)
+    if (waiting := pool.waiting + len(pool.newcomers)) >= config.max_waiting:
+        return reason("backlog-full", detail="the pool's backlog", used=waiting, limit=config.max_waiting)
     return refusal(config, pool.tree, queue, event.user)
 
 

@@ -28,6 +28,10 @@ def begin_waiting(pool: Pool, workload: Workload) -> None:
 
 def stop_waiting(pool: Pool, workload: Workload) -> None:
     """Call before anything that decides its line changes."""
+    if workload in pool.newcomers:
+        del pool.newcomers[workload]
+        pool.touch_workload(workload)
+        return
     _count(pool, workload, -1)
     if workload.line is None:
         del pool.set_aside[workload]

@@ -192,5 +192,11 @@ class Agenda:
             self._cluster.eased.clear()
         return self._gates.opened()
 
+    def is_calm(self, queue: Queue) -> bool:
+        """Whether no line at all could start, and the queue has none."""
+        if self._restless or self.awake.unfiled or self.awake.filed:
+            return False
+        return not (queue in self.queues and self.queues[queue].by_key) and not self.open_gates()
+
     def tidy(self) -> None:
         self._gates.tidy()

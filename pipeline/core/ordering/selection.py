@@ -43,7 +43,7 @@ def next_start(pool: Pool, admissions: int) -> Start | None:
         if not pool.tree.reserving and not agenda.queues[line.queue].strict:
             return _unopposed(pool, line)
     selection = _Selection(pool, gates, admissions > _FEW_ADMISSIONS and len(gates) > _MANY_GATES)
-    start = selection.fairest() if pool.config.fair_sharing or pool.history.half_life else selection.first()
+    start = selection.fairest() if pool.goes_by_share() else selection.first()
     selection.update_agenda()
     return start
 
