@@ -1,6 +1,7 @@
 """Decisions out. `status` tells the kinds apart, and `type` names the topic's family."""
 
-from typing import Literal, TypeAlias
+from itertools import repeat
+from typing import Final, Literal, TypeAlias
 
 from msgspec import Struct, field
 
@@ -10,6 +11,9 @@ from topics.reasons import Reason
 
 Locality: TypeAlias = Literal["container", "node", "rack", "any"]
 
+_ASSIGNMENT: Final[Literal["assignment"]] = "assignment"
+_MATCH: Final[Literal["match"]] = "match"
+
 
 class _Decision(Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="status"):
     pool: str
@@ -17,9 +21,9 @@ class _Decision(Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="s
     time: str
 
 
-# `type` comes from a factory because a plain default would be left out of the JSON.
+# `type` comes from a factory because a plain default would be left out of the JSON. These run no Python code.
 class _Assignment(_Decision, kw_only=True):
-    type: Literal["assignment"] = field(default_factory=lambda: "assignment")
+    type: Literal["assignment"] = field(default_factory=repeat(_ASSIGNMENT).__next__)
     workload: str
     queue: str
     elapsed: float = 0
@@ -28,7 +32,7 @@ class _Assignment(_Decision, kw_only=True):
 
 
 class _Match(_Decision, kw_only=True):
-    type: Literal["match"] = field(default_factory=lambda: "match")
+    type: Literal["match"] = field(default_factory=repeat(_MATCH).__next__)
 
 
 class AdmittedPodSet(Struct, frozen=True, gc=False):

@@ -45,6 +45,50 @@ class Changes:
 
 
 class Pool:
+    __slots__ = (
+        "agenda",
+        "arrivals",
+        "blacklist_ignored",
+        "bounds",
+        "by_attempt",
+        "capacity",
+        "changes",
+        "cluster",
+        "config",
+        "decisions",
+        "deferred",
+        "endings",
+        "epoch",
+        "failing",
+        "failures",
+        "follows_cluster",
+        "history",
+        "layout",
+        "matcher",
+        "maybe_drained",
+        "name",
+        "newcomers",
+        "now",
+        "outranked",
+        "prospects",
+        "seq",
+        "set_aside",
+        "shapes",
+        "size",
+        "spent",
+        "stopping",
+        "stops",
+        "stops_of",
+        "time",
+        "timers",
+        "tombstones",
+        "tree",
+        "unannounced",
+        "users",
+        "waiting",
+        "workloads",
+    )
+
     matcher: Matcher  # set by the scheduler, since the matcher calls back into the pool
 
     def __init__(self, name: str, track_changes: bool) -> None:
@@ -97,6 +141,9 @@ class Pool:
         if now > self.now:
             self.now = now
             self.time = format_time(now)
+        expired = self.tombstones.expire(self.now, self.config.retention)
+        if self.changes is not None:
+            self.changes.rows.update(dict.fromkeys(["progress", *expired]))
 
     def goes_by_share(self) -> bool:
         """Whether queues take turns by their shares, and not by the rank of their work."""

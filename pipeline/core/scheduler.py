@@ -92,12 +92,12 @@ class Scheduler:
     def cycle(self, now: int, events: Sequence[events.Event] = ()) -> Outcome:
         """Apply events in order, then start all that can. Earlier timers run first, at their own times."""
         pool = self.state
-        outcome = Outcome([], [], [])
-        pool.decisions = outcome.decisions
+        pool.decisions = []
+        outcome = Outcome(pool.decisions, [], [])
         while (due := self.next_timer()) is not None and due < now:
-            self._begin(due)
+            pool.advance(due)
             self._schedule()
-        self._begin(now)
+        pool.advance(now)
         for index, event in enumerate(events):
             try:
                 ignored = _HANDLERS[type(event)](pool, event)
@@ -122,18 +122,11 @@ class Scheduler:
         """Since the last call, with None for a row that is gone. Needs `track_changes`."""
         return saving.changed_rows(self.state)
 
-    def _begin(self, now: int) -> None:
-        pool = self.state
-        pool.advance(now)
-        pool.touch("progress")
-        for key in pool.tombstones.expire(pool.now, pool.config.retention):
-            pool.touch(key)
-
     def _schedule(self) -> None:
         pool = self.state
         while True:
-            while (timer := pool.timers.pop_due(pool.now)) is not None:
-                _fire(pool, timer)
+            while pool.timers.is_due(pool.now):
+                _fire(pool, pool.timers.pop())
             if pool.capacity.changed:
                 configuration.follow_cluster(pool)
             if pool.failing or pool.blacklist_ignored:
@@ -142,11 +135,10 @@ class Scheduler:
                 start_deferred(pool)
             if pool.newcomers:
                 receive_newcomers(pool)
-            if not pool.config.paused:
+            if pool.waiting and not pool.config.paused:
                 self._start_all()
             containers.run_matcher(pool)
-            due = pool.timers.earliest()
-            if due is None or due > pool.now:
+            if not pool.timers.is_due(pool.now):
                 break
         if pool.maybe_drained:
             nodes.announce_drained(pool)

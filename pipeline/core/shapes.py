@@ -27,6 +27,7 @@ class Part:
         self.affinity = tasks.node_affinity
         self.tolerations = tasks.tolerations
         self.node_name = tasks.node_name
+        self.selects_nodes = bool(self.selector or self.affinity or self.node_name)
         self.constraints = tasks.constraints
         self.exclusive = any(rule.kind == "exclusive-host" and rule.hard for rule in tasks.constraints)
         self.groups = sorted({rule.group for rule in tasks.constraints if rule.group})

@@ -31,10 +31,14 @@ class Timers:
             heappop(self._heap)
         return None
 
-    def pop_due(self, now: int) -> Timer | None:
+    def is_due(self, now: int) -> bool:
+        if not self._heap:
+            return False
         deadline = self.earliest()
-        if deadline is None or deadline > now:
-            return None
+        return deadline is not None and deadline <= now
+
+    def pop(self) -> Timer:
+        """The earliest, straight after `is_due` has found it."""
         timer = heappop(self._heap)[1]
         del self._deadlines[timer]
         return timer

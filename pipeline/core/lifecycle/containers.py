@@ -13,10 +13,9 @@ from topics.quantities import parse_amounts
 from topics.reasons import Reason, reason
 
 
-def _task_of(pool: Pool, request: Request) -> Task | None:
+def _task_of(request: Request) -> Task | None:
     """None for the request of a task that is stopping."""
-    workload = pool.workloads.get(request.workload)
-    task = workload.run.tasks.get(request.order[1]) if workload and workload.run else None
+    task: Task | None = request.task
     return task if task is not None and task.request is request else None
 
 
@@ -35,8 +34,7 @@ class MatcherHost:
         return "node-unavailable" if known and known.state != "ready" else None
 
     def match(self, request: Request, container: str, node: str, locality: Locality) -> int:
-        task = _task_of(self._pool, request)
-        assert task is not None
+        task: Task = request.task
         task.node, task.container = self._pool.node(node), container
         task.node.tasks[task] = None
         return match(self._pool, task, task.node, locality)
@@ -64,7 +62,7 @@ def run_matcher(pool: Pool) -> None:
     while pool.outranked:
         outranked, pool.outranked = pool.outranked, []
         for request, by in outranked:
-            if task := _task_of(pool, request):
+            if task := _task_of(request):
                 take_off(pool, task, reason("priority", workload=by), stopped=False)
                 want_container(pool, task)
         pool.matcher.run(pool.now, pool.config.paused)
@@ -100,7 +98,7 @@ def lose_container(pool: Pool, container: str, why: Reason) -> None:
     if name is None:
         return
     for request in pool.matcher.remove(container):
-        if task := _task_of(pool, request):
+        if task := _task_of(request):
             task.request = None  # there is nothing left to vacate
             take_off(pool, task, why, stopped=True)
             want_container(pool, task)

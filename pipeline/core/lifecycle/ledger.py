@@ -31,7 +31,7 @@ def leave_run(pool: Pool, run: Run) -> None:
             refund(pool, run, part, run.live[part.index])
     for counter in run.counters:
         counter.charge(-1)
-        pool.agenda.refunded(counter)
+        pool.agenda.ease(counter)
     queue.running -= 1
     if user:
         pool.user(user).running.workloads -= 1
@@ -40,12 +40,12 @@ def leave_run(pool: Pool, run: Run) -> None:
 
 
 def refund(pool: Pool, run: Run, part: Part, tasks: int) -> None:
-    pool.remember_use(run.workload.queue)
+    queue, charges = run.workload.queue, run.charges[part.index]
+    pool.remember_use(queue)
     run.live[part.index] -= tasks
-    for account, amount in run.charges[part.index]:
+    for account, amount in charges:
         account.charge(-amount * tasks)
-        pool.agenda.refunded(account)
-    pool.agenda.margins.use_changed(run.workload.queue)
+    pool.agenda.refunded(queue, charges)
     if user := run.workload.submission.user:
         pool.user(user).running.count(part, -tasks)
     if pool.tree.preempts:

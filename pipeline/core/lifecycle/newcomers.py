@@ -29,7 +29,9 @@ def _standing(workload: Workload) -> tuple[int, int]:
 
 def _unrivalled(pool: Pool, workload: Workload) -> Start | None:
     queue = workload.queue
-    if workload.held or queue.on_hold or queue.settings.order == "greedy" or not pool.agenda.is_calm(queue):
+    if workload.held or queue.on_hold or queue.settings.order == "greedy":
+        return None
+    if pool.agenda.has_lines(queue) or not pool.agenda.is_calm():
         return None
     plan = plan_for(queue, workload.shape, workload.submission.user, pool.config.flavors)
     start = without_a_search(pool, workload, plan, None)

@@ -29,10 +29,12 @@ class _Accepts:
 
 def _accepts(pool: Pool, task: Task) -> _Accepts | None:
     part, known = task.part, pool.config.flavors
-    names = task.run.pod_sets[part.index].flavors.values() if known else ()
-    flavors = [known[name] for name in names if name in known and known[name].labels] if names else []
+    if not (known or task.retries or part.selects_nodes):
+        return None
+    names = task.run.pod_sets[part.index].flavors.values()
+    flavors = [known[name] for name in names if name in known and known[name].labels]
     avoid = task.retries.avoid if task.retries else ()
-    if not (flavors or avoid or part.selector or part.affinity or part.node_name):
+    if not (flavors or avoid or part.selects_nodes):
         return None
     node_filter = NodeFilter(part, flavors)
     return _Accepts(node_filter.key, avoid, node_filter, pool)
@@ -52,6 +54,7 @@ def request_for(pool: Pool, task: Task) -> Request:
         target=wishes.container,
         signature=wishes.signature,
         accepts=_accepts(pool, task),
+        task=task,
     )
 
 

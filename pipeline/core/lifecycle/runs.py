@@ -200,7 +200,7 @@ def note_outcome(workload: Workload, outcome: Outcome) -> None:
         workload.outcome = outcome
 
 
-def finish(pool: Pool, workload: Workload, ran: float | None) -> None:
+def finish(pool: Pool, workload: Workload, ran: Number | None) -> None:
     """It must neither run nor wait."""
     del pool.workloads[workload.name]
     pool.bury("workload/" + workload.name)

@@ -75,9 +75,12 @@ class Container:
     def outranked_by(self, priority: int) -> bool:
         return not self.reused and self.priority is not None and self.priority < priority
 
+    def has_room_for(self, size: Resources) -> bool:
+        return size == self.size or bounded_by(size, self.size)
+
     def suits(self, wish: Wish) -> bool:
         """By size and signature. The node is not considered."""
-        return (not self.reused or self.signature == wish.signature) and bounded_by(wish.size, self.size)
+        return (not self.reused or self.signature == wish.signature) and self.has_room_for(wish.size)
 
 
 def longest_idle_first(containers: Iterable[Container]) -> list[Container]:

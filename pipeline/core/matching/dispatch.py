@@ -48,6 +48,9 @@ class Dispatcher:
         rules, tiers = inventory.rules, inventory.tops(owner)
         if not tiers:
             return False
+        if len(idle) == len(owner.stock.woken) == 1:
+            [container] = idle.values()
+            return self._serve_alone(container, owner, tiers, now)
         containers, callers = self._worth_trying(owner, tiers)
         for scope in SCOPES:
             for container in containers:
@@ -69,12 +72,19 @@ class Dispatcher:
                 break
         return False
 
+    def _serve_alone(self, container: Container, owner: Owner, tiers: list[Tier], now: int) -> bool:
+        """While requests wait, the container that was just freed is mostly the only idle one."""
+        inventory = self._inventory
+        searched = now - owner.search_start(container.since, now)
+        for scope, wait in inventory.rules.waits(container.reused).items():
+            if wait <= searched and (wish := choose_wish(container, tiers, scope, inventory)):
+                return self._assign(wish, container, scope)
+        return False
+
     def _worth_trying(
         self, owner: Owner, tiers: list[Tier]
     ) -> tuple[list[Container], list[tuple[int, Tier, Wish]]]:
         stock = owner.stock
-        if len(stock.woken) == len(stock.idle) == 1:
-            return list(stock.woken.values()), []
         all_unseen = owner.rescan or len(stock.woken) > sum([tier.requests for tier in tiers])
         wholly, partly = [], []
         for top in tiers:

@@ -8,6 +8,7 @@ from pipeline.core.matching.owners import Owner
 from pipeline.core.matching.requests import SHARED, Cluster, Request, rank_of
 from pipeline.core.matching.rows import CONTAINER, HOME, RACK
 from pipeline.core.matching.rules import Rules
+from pipeline.core.matching.stock import Stock
 from pipeline.core.matching.wishes import Wish, wish_key
 from topics.reasons import reason
 
@@ -188,10 +189,19 @@ class Inventory:
         name, node = container.id, container.host.name
         self.cluster.release(name, node, reason(code, container=name, node=node))
 
+    def free(self, container: Container, now: int) -> None:
+        """It has just been allocated, or left by its last task."""
+        stock = self.touch(container.owner).stock
+        stock.freed[container.id] = container
+        self._begin_idleness(stock, container, now)
+
     def rest(self, container: Container, since: int) -> None:
         """List a container as idle, afresh if it already was."""
         stock = self.touch(container.owner).stock
         stock.remove_idle(container)
+        self._begin_idleness(stock, container, since)
+
+    def _begin_idleness(self, stock: Stock, container: Container, since: int) -> None:
         container.since = since
         stock.add_idle(container)
         if container.host.refusal == "node-blacklisted":

@@ -13,12 +13,12 @@ from pipeline.core.matching.preemption import Preemptor
 from pipeline.core.matching.requests import SHARED, Cluster, Request, Shortage, rank_of
 from pipeline.core.matching.rows import CONTAINER, OWNER, PAUSED
 from pipeline.core.matching.rules import Rules
-from pipeline.core.resources import Resources, bounded_by
+from pipeline.core.resources import Resources
 from topics.config import Matching
 
 
 class Matcher:
-    __slots__ = ("_dispatcher", "_inventory", "_preemptor", "_settings", "_timers")
+    __slots__ = ("_dispatcher", "_inventory", "_next_timer", "_preemptor", "_settings", "_timers")
 
     def __init__(self, settings: Matching, cluster: Cluster) -> None:
         self._settings = settings
@@ -26,6 +26,7 @@ class Matcher:
         self._preemptor = Preemptor(self._inventory)
         self._dispatcher = Dispatcher(self._inventory, self._preemptor)
         self._timers: SortedList[tuple[int, str]] = SortedList()  # each owner's next
+        self._next_timer: int | None = None
 
     def configure(self, settings: Matching, now: int) -> None:
         if settings == self._settings:
@@ -46,7 +47,7 @@ class Matcher:
         home = None
         target = None if request.target is None else inventory.containers.get(request.target)
         if target is not None and inventory.rules.reuse and target.owner in (SHARED, request.owner):
-            home = target.host.name if not target.allocated or bounded_by(request.size, target.size) else None
+            home = target.host.name if not target.allocated or target.has_room_for(request.size) else None
         inventory.enqueue(request, home)
 
     def withdraw(self, request: Request) -> None:
@@ -87,11 +88,8 @@ class Matcher:
         inventory.name_rack(held.host, rack)
         inventory.hold(held)
         if not held.tasks:
-            self._free(held, now)
+            inventory.free(held, now)
         return True
-
-    def holds(self, container: str) -> bool:
-        return container in self._inventory.containers
 
     def node_of(self, container: str) -> str | None:
         held = self._inventory.containers.get(container)
@@ -145,7 +143,7 @@ class Matcher:
         elif held.retiring or not inventory.rules.reuse:
             inventory.release(held, "no-reuse")
         else:
-            self._free(held, now)
+            inventory.free(held, now)
 
     def release_all(self, now: int) -> None:
         """Hand back idle containers now, and the others when their tasks end."""
@@ -162,10 +160,6 @@ class Matcher:
             if (host := self._inventory.hosts.get(node)) is not None:
                 self._inventory.refresh(host)
 
-    def _free(self, container: Container, now: int) -> None:
-        self._inventory.rest(container, now)
-        self._inventory.owners[container.owner].stock.freed[container.id] = container
-
     # Cycles
 
     def run(self, now: int, paused: bool) -> None:
@@ -175,7 +169,7 @@ class Matcher:
             inventory.paused = paused
             inventory.mark(PAUSED, "")
             self._rescan_all()
-        if self._timers:
+        if self._next_timer is not None and self._next_timer <= now:
             for time, name in self._timers.irange(maximum=(now + 1, ""), inclusive=(True, False)):
                 timetable.widen(inventory, inventory.touch(name), time, now)
         if not inventory.touched:
@@ -192,7 +186,7 @@ class Matcher:
         self._end_cycle(now)
 
     def next_timer(self) -> int | None:
-        return self._timers[0][0] if self._timers else None
+        return self._next_timer
 
     def _rescan_all(self) -> list[Owner]:
         owners = [self._inventory.touch(name) for name in sorted(self._inventory.owners)]
@@ -220,7 +214,8 @@ class Matcher:
                 owner.wanted_since = now if wanted else None
                 inventory.mark(OWNER, owner.name)
             owner.end_cycle()
-            self._set_timer(owner, now)
+            if owner.timer is not None or inventory.rules.preempts or owner.blocked or owner.stock.has_idle():
+                self._set_timer(owner, now)
             if not owner.stock.held and owner.backlog.top is None and owner is not inventory.shared:
                 del inventory.owners[owner.name]
         inventory.touched.clear()
@@ -240,6 +235,7 @@ class Matcher:
             if timer is not None:
                 self._timers.add((timer, owner.name))
             owner.timer = timer
+            self._next_timer = self._timers[0][0] if self._timers else None
 
     # Rows
 

@@ -8,9 +8,10 @@ from pipeline.core.matching.owners import Owner
 from pipeline.core.matching.requests import SHARED
 from pipeline.core.matching.rules import Rules
 from pipeline.core.matching.wishes import Wish
+from topics.decisions import Locality
 
 
-def has_waited(container: Container, scope: str, owner: Owner, rules: Rules, now: int) -> bool:
+def has_waited(container: Container, scope: Locality, owner: Owner, rules: Rules, now: int) -> bool:
     wait = rules.waits(container.reused).get(scope)
     return wait is not None and (wait == 0 or owner.search_start(container.since, now) + wait <= now)
 
@@ -68,7 +69,7 @@ def _awaits_target(wish: Wish, host: str | None, inventory: Inventory) -> bool:
 
 
 def find_container(
-    wish: Wish, tier: Tier, scope: str, owner: Owner, inventory: Inventory, now: int
+    wish: Wish, tier: Tier, scope: Locality, owner: Owner, inventory: Inventory, now: int
 ) -> Container | None:
     """The smallest, then the longest idle, of the owner's containers that could take the request."""
     rules = inventory.rules

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Final, Protocol
+from typing import Any, Final, Protocol
 
 from msgspec import Struct
 
@@ -29,6 +29,8 @@ class Request(Struct, eq=False):
     signature: str | None
     accepts: Callable[[str], bool] | None
     """Whether it may run on a node, if it is particular. The answer changes only with `nodes_changed`."""
+    task: Any = None
+    """The scheduler's own, which the matcher never reads."""
 
 
 def rank_of(request: Request) -> int:

@@ -34,13 +34,15 @@ class Rules:
         self.preempt_share = Fraction(str(settings.preemption.percent)) / 100
         self.preempt_interval = max(1, to_millis(settings.preemption.interval))
         self.delay = delay = to_millis(settings.locality_delay) if settings.reuse else 0
-        self._new = {"container": 0, "node": 0, "rack": delay, "any": 2 * delay}
+        self._new: dict[Locality, int] = {"container": 0, "node": 0, "rack": delay, "any": 2 * delay}
         # A reused container stays on its node for one more step. Without `any_fallback` its last pass
         # is for requests that prefer no place, since those have no locality to lose.
-        self._reused = {"container": 0, "node": 0, "any": 0}
+        self._reused: dict[Locality, int] = {"container": 0, "node": 0}
         if settings.rack_fallback or settings.any_fallback:
             self._reused |= {"rack": 2 * delay, "any": (3 if settings.any_fallback else 2) * delay}
+        else:
+            self._reused["any"] = 0
 
-    def waits(self, reused: bool) -> dict[str, int]:
-        """For each pass that a container may make, how long it must have been searching."""
+    def waits(self, reused: bool) -> dict[Locality, int]:
+        """For each pass that a container may make, in turn, how long it must have been searching."""
         return self._reused if reused else self._new

@@ -171,8 +171,9 @@ class Agenda:
         for roster in rosters:
             roster.add(line)
 
-    def refunded(self, account: Account) -> None:
-        if self._gates.in_use():
+    def refunded(self, queue: Queue, charges: Charges) -> None:
+        self.margins.use_changed(queue)
+        for account, _ in charges if self._gates.by_gauge else ():
             level: Account | None = account
             while level is not None:
                 self._gates.ease(level)
@@ -182,7 +183,7 @@ class Agenda:
         self._gates.ease(gauge)
 
     def open_gates(self) -> list[Gate]:
-        if not self._gates.in_use():
+        if not self._gates.by_gauge:
             return []
         self._cluster.refresh()
         if self._cluster.eased:
@@ -192,11 +193,14 @@ class Agenda:
             self._cluster.eased.clear()
         return self._gates.opened()
 
-    def is_calm(self, queue: Queue) -> bool:
-        """Whether no line at all could start, and the queue has none."""
+    def is_calm(self) -> bool:
+        """Whether no line at all could start."""
         if self._restless or self.awake.unfiled or self.awake.filed:
             return False
-        return not (queue in self.queues and self.queues[queue].by_key) and not self.open_gates()
+        return not self._gates.by_gauge or not self.open_gates()
+
+    def has_lines(self, queue: Queue) -> bool:
+        return queue in self.queues and bool(self.queues[queue].by_key)
 
     def tidy(self) -> None:
         self._gates.tidy()

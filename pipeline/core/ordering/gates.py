@@ -22,22 +22,19 @@ class Gate(Roster):
 
 class Gates:
     def __init__(self) -> None:
-        self._gates: dict[Gauge, tuple[list[int], list[Gate]]] = {}  # in order of threshold
+        self.by_gauge: dict[Gauge, tuple[list[int], list[Gate]]] = {}  # in order of threshold
         self._eased: dict[Gauge, None] = {}
         self._deserted: dict[Gauge, None] = {}
 
-    def in_use(self) -> bool:
-        return bool(self._gates)
-
     def park(self, line: Line, bar: Bar) -> None:
         gauge, threshold = bar
-        if gauge not in self._gates:
-            self._gates[gauge] = ([], [])
+        if gauge not in self.by_gauge:
+            self.by_gauge[gauge] = ([], [])
             if gauge in self._deserted:
                 del self._deserted[gauge]
             else:
                 gauge.watch()
-        thresholds, gates = self._gates[gauge]
+        thresholds, gates = self.by_gauge[gauge]
         index = bisect_left(thresholds, threshold)
         if index == len(thresholds) or thresholds[index] != threshold:
             thresholds.insert(index, threshold)
@@ -61,16 +58,16 @@ class Gates:
         line.gates = ()
 
     def _remove(self, gate: Gate) -> None:
-        thresholds, gates = self._gates[gate.gauge]
+        thresholds, gates = self.by_gauge[gate.gauge]
         index = bisect_left(thresholds, gate.threshold)
         del thresholds[index], gates[index]
         if not gates:
-            del self._gates[gate.gauge]
+            del self.by_gauge[gate.gauge]
             self._deserted[gate.gauge] = None
 
     def ease(self, gauge: Gauge) -> None:
         """Its reading may have risen."""
-        if gauge in self._gates:
+        if gauge in self.by_gauge:
             self._eased[gauge] = None
 
     def opened(self) -> list[Gate]:
@@ -78,8 +75,8 @@ class Gates:
         if self._eased:
             still_open: dict[Gauge, None] = {}
             for gauge in self._eased:
-                if gauge in self._gates:
-                    thresholds, gates = self._gates[gauge]
+                if gauge in self.by_gauge:
+                    thresholds, gates = self.by_gauge[gauge]
                     reached = bisect_right(thresholds, gauge.reading(thresholds[-1]))
                     if reached:
                         opened += gates[:reached]
