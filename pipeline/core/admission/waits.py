@@ -33,7 +33,7 @@ def reasons_to_wait(
 def _in_line(pool: Pool, workload: Workload, line: Line) -> tuple[Reason, ...]:
     lines = pool.agenda.queues[line.queue]
     reasons = [reason("paused")] if pool.config.paused else []
-    head = lines.in_order[0][2].head if lines.strict else workload
+    head = lines.in_order[0][1].head if lines.strict else workload
     if head is not workload:
         reasons.append(reason("behind-head", queue=line.queue.name, workload=head.name))
     reasons += shortages(pool, line.head, line.plan)

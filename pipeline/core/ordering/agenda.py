@@ -5,12 +5,13 @@ by any change. Parking only saves work. Decisions are the same with every line a
 """
 
 from bisect import bisect_left, insort
+from collections.abc import Iterator
 
 from pipeline.core.gauges import Bar, Gauge
 from pipeline.core.ordering.gates import Gate, Gates
 from pipeline.core.ordering.lines import Line, Place
 from pipeline.core.ordering.margins import Margins
-from pipeline.core.ordering.rosters import Roster, Tagged
+from pipeline.core.ordering.rosters import Roster
 from pipeline.core.placement.cluster import Cluster
 from pipeline.core.quota.accounts import Account, Charges
 from pipeline.core.quota.plans import Plan
@@ -20,16 +21,32 @@ from pipeline.core.workloads import Workload
 
 
 class QueueLines:
-    __slots__ = ("awake", "by_key", "greedy", "has_head", "in_order", "parked", "strict")
+    __slots__ = ("_gates", "awake", "by_key", "greedy", "has_head", "in_order", "parked", "strict")
 
     def __init__(self, queue: Queue) -> None:
         self.by_key: dict[tuple[object, ...], Line] = {}
         self.awake: list[Place] = []
-        self.parked: Tagged[Place, Gate] = Tagged()  # a line is here once for each of its gates
+        self.parked: list[Place] = []  # a line is here once for each of its gates
+        self._gates: list[Gate] = []  # in step with `parked`, so that a search need not touch the lines
         self.strict = queue.settings.order == "strict-fifo"
         self.greedy = queue.settings.order == "greedy"
         self.has_head = self.strict or queue.settings.reserve_after is not None
         self.in_order: list[Place] = []  # every line, if the queue's head has special rights
+
+    def park(self, line: Line) -> None:
+        index = bisect_left(self.parked, line.place)
+        self.parked[index:index] = [line.place] * len(line.gates)
+        self._gates[index:index] = line.gates
+
+    def unpark(self, line: Line) -> None:
+        first = bisect_left(self.parked, line.place)
+        end = first + len(line.gates)
+        del self.parked[first:end], self._gates[first:end]
+
+    def parked_at(self, gates: dict[Gate, None]) -> Iterator[Place]:
+        for index, gate in enumerate(self._gates):
+            if gate in gates:
+                yield self.parked[index]
 
 
 class Agenda:
@@ -74,16 +91,14 @@ class Agenda:
         else:
             del lines.by_key[line.key]
         if lines.strict and lines.in_order:
-            self.wake(lines.in_order[0][2])
+            self.wake(lines.in_order[0][1])
 
     def _classify(self, line: Line) -> None:
         shape = line.plan.shape
         line.greedy_class = (not shape.pinned, -dominant_share(shape.total, self._size))
 
     def _list(self, lines: QueueLines, line: Line, lacked: Charges) -> None:
-        rank = line.order
-        line.head, line.bars = line.members[rank], None
-        line.place, line.entry = (line.greedy_class, rank, line), (line.queue.tier, rank, line)
+        line.take_position()
         if lines.has_head:
             insort(lines.in_order, line.place)
         if lacked:
@@ -115,8 +130,7 @@ class Agenda:
             awake = self.queues[line.queue].awake
             del awake[bisect_left(awake, line.place)]
         elif line.gates:
-            for _ in line.gates:
-                self.queues[line.queue].parked.remove(line.place)
+            self.queues[line.queue].unpark(line)
             self._gates.unpark(line)
         elif self._restless:
             self._restless.pop(line, None)
@@ -130,8 +144,7 @@ class Agenda:
             return
         for bar in bars:
             self._gates.park(line, bar)
-        for gate in line.gates:
-            self.queues[line.queue].parked.add(line.place, gate)
+        self.queues[line.queue].park(line)
 
     def wake_restless(self) -> None:
         if self._restless:

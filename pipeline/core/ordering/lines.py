@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from pipeline.core.gauges import Bar
 from pipeline.core.ordering.margins import File
@@ -13,11 +13,16 @@ from pipeline.core.workloads import Workload
 if TYPE_CHECKING:
     from pipeline.core.ordering.gates import Gate
 
-Entry: TypeAlias = tuple[int, int, "Line"]
-"""Where a line stands among all queues: tier and rank."""
+# A standing is tier, borrow level and rank as one integer. Lower goes first.
+LEVEL: Final = 1 << 120
+_TIER: Final = LEVEL << 32
+LAST: Final = _TIER << 32
 
-Place: TypeAlias = tuple[tuple[Any, ...], int, "Line"]
-"""Where it stands in its own queue: the greedy class, if any, and rank."""
+Entry: TypeAlias = tuple[int, "Line"]
+"""A line's standing among all queues, if it does not borrow."""
+
+Place: TypeAlias = tuple[Any, "Line"]
+"""Where it stands in its own queue: as its entry says or, in a greedy one, by class and rank."""
 
 
 class Line(Ranked[Workload]):
@@ -37,7 +42,7 @@ class Line(Ranked[Workload]):
         "queue",
     )
 
-    # The agenda sets these whenever it lists the line.
+    # `take_position` sets these.
     head: Workload
     entry: Entry
     place: Place
@@ -54,6 +59,12 @@ class Line(Ranked[Workload]):
         self.bars: list[Bar] | None = None  # what last stood in the head's way
         self.files: tuple[File, ...] = ()  # if it has had to borrow: it still must, unless one is listed
         self.hopeless_in = -1  # the layout in which even an empty pool could not start it
+
+    def take_position(self) -> None:
+        """For a new head or class, while it is in no list."""
+        self.head, self.bars = self.members[self.order], None
+        self.entry = (self.queue.tier * _TIER + self.order, self)
+        self.place = ((self.greedy_class, self.order), self) if self.greedy_class else self.entry
 
     def is_known_to_borrow(self) -> bool:
         for file in self.files:

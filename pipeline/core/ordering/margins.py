@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from pipeline.core.ordering.lines import Entry, Line
     from pipeline.core.ordering.rosters import Roster
 
-Listing: TypeAlias = tuple[int, int, int, "File"]
-"""The tier and rank of a file's first line. The `id` after them is for a line that is first in two files."""
+Listing: TypeAlias = tuple[int, int, "File"]
+"""The standing of a file's first line. The `id` after it is for a line that is first in two files."""
 
 
 class Margin:
@@ -46,8 +46,7 @@ class File:
         self.listing: Listing | None = None
 
     def enlist(self) -> None:
-        tier, rank, _ = self.entries[0]
-        self.listing = (tier, rank, id(self), self)
+        self.listing = (self.entries[0][0], id(self), self)
         insort(self.margin.listed, self.listing)
 
     def unlist(self) -> None:

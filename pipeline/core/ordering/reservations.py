@@ -151,7 +151,7 @@ class Reservations:
 
     def _of_queue(self, queue: Queue, passer: Line, key: tuple[int, int, int]) -> Reservation | None:
         lines = self._pool.agenda.queues.get(queue)
-        for _, _, line in lines.in_order if lines else ():
+        for _, line in lines.in_order if lines else ():
             is_early = not is_due(self._pool, line.head)
             if line is passer or (is_early and lines and lines.strict):
                 break

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from pipeline.core import status
-from pipeline.core.ordering import selection
+from pipeline.core.ordering import polls
 from pipeline.core.scheduler import Scheduler
 from tests.pipeline.core.driver import Driver
 from tests.pipeline.core.traffic import Traffic
@@ -99,7 +99,7 @@ def test_parking_changes_no_decision(seed, monkeypatch):
         ]
         outcome = parking.cycle(second * 1000, events)
         with monkeypatch.context() as patch:
-            patch.setattr(selection, "bars_to_start", lambda pool, line: None)
-            patch.setattr(selection, "beyond_guarantee", lambda plan: [])
+            patch.setattr(polls, "bars_to_start", lambda pool, line: None)
+            patch.setattr(polls, "beyond_guarantee", lambda plan: [])
             assert sleepless.cycle(second * 1000, events) == outcome
         decisions += outcome.decisions
