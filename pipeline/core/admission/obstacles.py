@@ -13,7 +13,7 @@ from pipeline.core.placement.gangs import Member, place
 from pipeline.core.pool import Pool
 from pipeline.core.preemption.candidates import has_own_candidates, highest_own_victim
 from pipeline.core.preemption.prospects import Evictable
-from pipeline.core.quota.accounts import Account, Charges
+from pipeline.core.quota.accounts import Account, Charges, exceeds_quota
 from pipeline.core.quota.plans import Option, Plan
 from pipeline.core.shapes import Part
 from pipeline.core.workloads import Workload
@@ -128,31 +128,19 @@ class _Screen:
         return [demand.offers.next_bar() if gains else (demand, part.min_count)]
 
 
-def beyond_guarantee(plan: Plan) -> Charges:
+def beyond_guarantee(plan: Plan) -> list[Charges]:
     """Its queue must have one of these to spare before it could start without borrowing.
 
     Empty if it might already.
     """
     for choice in plan.choices if plan.queue.parent else ():
-        lacked: Charges = []
+        count = choice.part.min_count
         for option in choice.options:
-            if (scarcest := _most_lacked(option)) is None:
+            if not exceeds_quota(option.charges, count):
                 break
-            lacked.append(scarcest)
         else:
-            return lacked
+            return [[(account, each * count) for account, each in option.charges] for option in choice.options]
     return []
-
-
-def _most_lacked(option: Option) -> tuple[Account, int] | None:
-    """The charge that goes furthest past the guarantee, in proportion, is likely to stay past it longest."""
-    found, excess, quota = None, 0, 1
-    for account, each in option.charges:
-        amount = each * option.part.min_count
-        over = account.used + amount - account.quota
-        if over > 0 and (found is None or over * quota > excess * account.quota):
-            found, excess, quota = (account, amount), over, account.quota
-    return found
 
 
 def _only_room_helps(part: Part) -> bool:

@@ -97,7 +97,7 @@ class Agenda:
         shape = line.plan.shape
         line.greedy_class = (not shape.pinned, -dominant_share(shape.total, self._size))
 
-    def _list(self, lines: QueueLines, line: Line, lacked: Charges) -> None:
+    def _list(self, lines: QueueLines, line: Line, lacked: list[Charges]) -> None:
         line.take_position()
         if lines.has_head:
             insort(lines.in_order, line.place)
@@ -110,7 +110,7 @@ class Agenda:
         self.awake.add(line)
         insort(lines.awake, line.place)
 
-    def _unlist(self, lines: QueueLines, line: Line) -> Charges:
+    def _unlist(self, lines: QueueLines, line: Line) -> list[Charges]:
         """Returns what it was filed under."""
         if lines.has_head:
             del lines.in_order[bisect_left(lines.in_order, line.place)]
@@ -171,7 +171,7 @@ class Agenda:
                     self._classify(line)
                     self._list(lines, line, lacked)
 
-    def file_under(self, line: Line, lacked: Charges) -> None:
+    def file_under(self, line: Line, lacked: list[Charges]) -> None:
         """The line has to borrow until its queue has one of these to spare. With none, it may not have to."""
         if not lacked and not line.files:
             return
@@ -180,7 +180,7 @@ class Agenda:
             roster.remove(line)
         if line.files:
             self.margins.unfile(line)
-        self.margins.file(line, lacked)
+        self.margins.file(line, [self.margins.narrowed(charges) for charges in lacked])
         for roster in rosters:
             roster.add(line)
 

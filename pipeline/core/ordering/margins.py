@@ -1,4 +1,4 @@
-"""Lines that have had to borrow, filed under the part of their queue's guarantee that they lacked.
+"""Lines that have had to borrow, filed under the part of their queue's guarantee that they would need.
 
 A queue at the edge of its guarantee crosses it with every start and finish. Its lines stay where they are
 meanwhile, and only whole files are listed and unlisted.
@@ -9,7 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from typing import TYPE_CHECKING, TypeAlias
 
-from pipeline.core.quota.accounts import Account, Charges
+from pipeline.core.quota.accounts import Account, Charges, exceeds_quota
 from pipeline.core.quota.bounds import Slot
 from pipeline.core.quota.tree import Queue
 
@@ -17,92 +17,127 @@ if TYPE_CHECKING:
     from pipeline.core.ordering.lines import Entry, Line
     from pipeline.core.ordering.rosters import Roster
 
-Listing: TypeAlias = tuple[int, int, "File"]
-"""The standing of a file's first line. The `id` after it is for a line that is first in two files."""
+_Amounts: TypeAlias = tuple[tuple[Slot, int], ...]
+
+_Listing: TypeAlias = tuple[int, int, "File"]
+"""What a file is sorted by, and its `id` to break ties."""
 
 
 class Margin:
-    """So much of one flavor and resource, unused and within a queue's own guarantee."""
+    """So much of some resources, unused and within a queue's own guarantee."""
 
-    __slots__ = ("files", "listed")
+    __slots__ = ("amounts", "files", "listed")
 
-    def __init__(self) -> None:
+    def __init__(self, amounts: _Amounts) -> None:
+        self.amounts = amounts
         self.files: dict[Queue, File] = {}
-        self.listed: list[Listing] = []  # in order, the files of the queues that have it
+        self.listed: list[_Listing] = []  # the files of the queues that have it, by their first line's standing
 
 
 class File:
     """The lines of one queue that need one margin."""
 
-    __slots__ = ("account", "amount", "entries", "listing", "margin", "queue", "rosters")
+    __slots__ = ("by_roster", "charges", "entries", "listing", "margin", "queue")
 
-    def __init__(self, queue: Queue, margin: Margin, account: Account, amount: int) -> None:
+    def __init__(self, queue: Queue, margin: Margin, charges: Charges) -> None:
         self.queue = queue
         self.margin = margin
-        self.account = account
-        self.amount = amount
+        self.charges = charges
         self.entries: list[Entry] = []
-        self.rosters: dict[Roster, int] = {}  # how many of them are in each
-        self.listing: Listing | None = None
+        self.by_roster: dict[Roster, list[Entry]] = {}
+        self.listing: _Listing | None = None
 
-    def enlist(self) -> None:
-        self.listing = (self.entries[0][0], id(self), self)
-        insort(self.margin.listed, self.listing)
+    def fits(self) -> bool:
+        return not exceeds_quota(self.charges, 1)
 
-    def unlist(self) -> None:
-        if self.listing is not None:
-            del self.margin.listed[bisect_left(self.margin.listed, self.listing)]
-            self.listing = None
+
+class _Cabinet:
+    """The files of one queue."""
+
+    __slots__ = ("by_account", "listed")
+
+    def __init__(self) -> None:
+        self.by_account: dict[Account, list[_Listing]] = {}  # of their first charge, and by its amount
+        self.listed: dict[File, None] = {}
+
+    def add(self, file: File) -> None:
+        account, amount = file.charges[0]
+        insort(self.by_account.setdefault(account, []), (amount, id(file), file))
+
+    def remove(self, file: File) -> None:
+        account, amount = file.charges[0]
+        files = self.by_account[account]
+        del files[bisect_left(files, (amount, id(file)))]
+
+    def unlist(self, file: File) -> None:
+        if file.listing is not None:
+            del file.margin.listed[bisect_left(file.margin.listed, file.listing)], self.listed[file]
+            file.listing = None
+
+    def review(self) -> None:
+        for file in [file for file in self.listed if not file.fits()]:
+            self.unlist(file)
+        for account, files in self.by_account.items():
+            spare = account.quota - account.used
+            for amount, _, file in files:
+                if amount > spare:
+                    break
+                if file.listing is None and file.fits():
+                    file.listing, self.listed[file] = (file.entries[0][0], id(file), file), None
+                    insort(file.margin.listed, file.listing)
 
 
 class Margins:
     def __init__(self) -> None:
-        self._margins: dict[tuple[Slot, int], Margin] = {}
-        self._files: dict[Queue, dict[File, None]] = {}
-        self._changed: dict[Queue, None] = {}
+        self._margins: dict[_Amounts, Margin] = {}
+        self._cabinets: dict[Queue, _Cabinet] = {}
+        self._changed: dict[_Cabinet, None] = {}
+        self._scarce: dict[Slot, None] = {}
 
-    def file(self, line: Line, lacked: Charges) -> None:
-        line.files = tuple([self._file_for(line.queue, account, amount) for account, amount in lacked])
+    def narrowed(self, charges: Charges) -> Charges:
+        """To the resources that some queue has run short of. The others would only split the files."""
+        for account, amount in charges:
+            if account.used + amount > account.quota:
+                self._scarce[account.slot] = None
+        return [charge for charge in charges if charge[0].slot in self._scarce]
+
+    def file(self, line: Line, needs: list[Charges]) -> None:
+        line.files = tuple([self._file_for(line.queue, charges) for charges in needs])
         for file in line.files:
-            file.unlist()
+            self._cabinets[line.queue].unlist(file)
             insort(file.entries, line.entry)
-        self._changed[line.queue] = None
+        self.use_changed(line.queue)
 
-    def unfile(self, line: Line) -> Charges:
+    def unfile(self, line: Line) -> list[Charges]:
         """Returns what it was filed under."""
-        files, line.files = line.files, ()
+        cabinet, files, line.files = self._cabinets[line.queue], line.files, ()
         for file in files:
-            file.unlist()
+            cabinet.unlist(file)
             del file.entries[bisect_left(file.entries, line.entry)]
             if not file.entries:
-                del self._files[line.queue][file], file.margin.files[line.queue]
+                cabinet.remove(file)
+                del file.margin.files[line.queue]
                 if not file.margin.files:
-                    del self._margins[file.account.slot, file.amount]
-        self._changed[line.queue] = None
-        return [(file.account, file.amount) for file in files]
+                    del self._margins[file.margin.amounts]
+        self._changed[cabinet] = None
+        return [file.charges for file in files]
 
-    def _file_for(self, queue: Queue, account: Account, amount: int) -> File:
-        margin = self._margins.get((account.slot, amount))
-        if margin is None:
-            margin = self._margins[account.slot, amount] = Margin()
-        file = margin.files.get(queue)
-        if file is None:
-            file = margin.files[queue] = File(queue, margin, account, amount)
-            self._files.setdefault(queue, {})[file] = None
-        return file
+    def _file_for(self, queue: Queue, charges: Charges) -> File:
+        amounts = tuple([(account.slot, amount) for account, amount in charges])
+        if amounts not in self._margins:
+            self._margins[amounts] = Margin(amounts)
+        margin = self._margins[amounts]
+        if queue not in margin.files:
+            margin.files[queue] = File(queue, margin, charges)
+            self._cabinets.setdefault(queue, _Cabinet()).add(margin.files[queue])
+        return margin.files[queue]
 
     def use_changed(self, queue: Queue) -> None:
-        if queue in self._files:
-            self._changed[queue] = None
+        if queue in self._cabinets:
+            self._changed[self._cabinets[queue]] = None
 
     def review(self) -> None:
         """Afterwards a file is listed exactly if its queue has the margin."""
-        for queue in self._changed:
-            for file in self._files[queue]:
-                account = file.account
-                if account.used + file.amount <= account.quota:
-                    if file.listing is None:
-                        file.enlist()
-                elif file.listing is not None:
-                    file.unlist()
+        for cabinet in self._changed:
+            cabinet.review()
         self._changed.clear()

@@ -49,7 +49,7 @@ class Poll:
         self.nominees: list[Nominee] = []
         self.best = LAST  # of their standings
         self._blocked: dict[Line, list[Bar] | None] = {}
-        self._borrowing: dict[Line, Charges] = {}
+        self._borrowing: dict[Line, list[Charges]] = {}
         self._behind_a_head: list[Line] = []
 
     def ask(self, queue: Queue) -> None:

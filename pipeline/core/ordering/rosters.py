@@ -18,7 +18,7 @@ class Roster:
         insort(self.filed if line.files else self.unfiled, line.entry)
         for file in line.files:
             self.margins[file.margin] = self.margins.get(file.margin, 0) + 1
-            file.rosters[self] = file.rosters.get(self, 0) + 1
+            insort(file.by_roster.setdefault(self, []), line.entry)
 
     def remove(self, line: Line) -> None:
         entries = self.filed if line.files else self.unfiled
@@ -26,5 +26,7 @@ class Roster:
         for file in line.files:
             if others := self.margins.pop(file.margin) - 1:
                 self.margins[file.margin] = others
-            if others := file.rosters.pop(self) - 1:
-                file.rosters[self] = others
+            entries = file.by_roster[self]
+            del entries[bisect_left(entries, line.entry)]
+            if not entries:
+                del file.by_roster[self]

@@ -5,7 +5,6 @@ from typing import Final
 from pipeline.core.admission.bids import Start
 from pipeline.core.ordering.gates import Gate
 from pipeline.core.ordering.lines import LEVEL, Entry, Line
-from pipeline.core.ordering.margins import File
 from pipeline.core.ordering.polls import Poll, examine
 from pipeline.core.ordering.rosters import Roster
 from pipeline.core.ordering.tournament import fairest
@@ -80,18 +79,9 @@ def _ask_by_files(poll: Poll, rosters: dict[Roster, None]) -> None:
         for standing, _, file in listed:
             if poll.best < standing:
                 break
-            if file.queue not in poll.asked and _could_win(poll, file, rosters):
-                poll.ask(file.queue)
-
-
-def _could_win(poll: Poll, file: File, rosters: dict[Roster, None]) -> bool:
-    is_elsewhere = rosters.keys().isdisjoint
-    for standing, line in () if is_elsewhere(file.rosters) else file.entries:
-        if poll.best < standing:
-            break
-        if (line.is_awake or not is_elsewhere(line.gates)) and not poll.must_borrow(line):
-            return True
-    return False
+            for roster, entries in file.by_roster.items():
+                if roster in rosters and file.queue not in poll.asked:
+                    _ask_within_guarantee(poll, entries, True)
 
 
 def _ask_within_guarantee(poll: Poll, entries: list[Entry], has_rivals: bool) -> None:

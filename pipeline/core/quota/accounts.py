@@ -131,3 +131,11 @@ class Account(Gauge):
 
 
 Charges: TypeAlias = list[tuple[Account, int]]
+
+
+def exceeds_quota(charges: Charges, times: int) -> bool:
+    """Whether it would take borrowing."""
+    for account, amount in charges:  # noqa: SIM110 - a generator costs three times as much
+        if account.used + amount * times > account.quota:
+            return True
+    return False
