@@ -59,6 +59,7 @@ class Cluster:
         self._by_label: dict[str, dict[str, dict[Node, None]]] = {}
         self._demands: dict[bytes, Demand] = {}
         self._watched: dict[Demand, None] = {}
+        self._staples: list[str] | None = None  # the resources that every demand so far has asked for
 
     def reset(self, scorer: Scorer) -> None:
         """Drop every index."""
@@ -158,7 +159,7 @@ class Cluster:
             return
         for node in self._stale:
             old = node.key
-            new = node.key = self.scorer.key(node) if node.is_open() else None
+            new = node.key = self.scorer.key(node) if self._is_of_use(node) else None
             if new != old:
                 for view in node.views:
                     if old is not None:
@@ -170,6 +171,13 @@ class Cluster:
             for node in self._grown:
                 self._offer(node)
             self._grown.clear()
+
+    def _is_of_use(self, node: Node) -> bool:
+        """In a busy cluster most nodes are out of cores, and leaving them out keeps the rankings short."""
+        for resource in self._staples or ():
+            if node.free.get(resource, 0) <= 0:
+                return False
+        return node.is_open()
 
     def _offer(self, node: Node) -> None:
         if self.on_growth is not None:
@@ -193,7 +201,15 @@ class Cluster:
             if len(self._demands) >= _REMEMBERED_DEMANDS:
                 self._demands.clear()
             demand = self._demands[key] = Demand(self, node_filter)
+            self._narrow_staples(part)
         return demand
+
+    def _narrow_staples(self, part: Part) -> None:
+        if self._staples is None:
+            self._staples = list(part.request)
+        elif not all(resource in part.request for resource in self._staples):
+            self._staples = [resource for resource in self._staples if resource in part.request]
+            self._drop_keys()
 
     def watch(self, demand: Demand) -> None:
         if demand.shortlist is None:

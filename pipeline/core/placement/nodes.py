@@ -95,7 +95,7 @@ class Node:
         self.exclusive = 0
         self.overfull = False
         self.schedulable = False
-        self.key: Key | None = None  # as last indexed; None if it took nothing then
+        self.key: Key | None = None  # as last indexed; None if it was of no use then
         self.views: list[View] = []
 
     def forget(self) -> None:
