@@ -37,18 +37,16 @@ class Margin:
 class File:
     """The lines of one queue that need one margin."""
 
-    __slots__ = ("by_roster", "charges", "entries", "listing", "margin", "queue")
+    __slots__ = ("by_roster", "charges", "entries", "largest", "listing", "margin", "queue")
 
     def __init__(self, queue: Queue, margin: Margin, charges: Charges) -> None:
         self.queue = queue
         self.margin = margin
         self.charges = charges
+        self.largest = max(charges, key=lambda charge: (charge[1] << 64) // max(1, charge[0].quota))
         self.entries: list[Entry] = []
         self.by_roster: dict[Roster, list[Entry]] = {}
         self.listing: _Listing | None = None
-
-    def fits(self) -> bool:
-        return not exceeds_quota(self.charges, 1)
 
 
 class _Cabinet:
@@ -57,15 +55,15 @@ class _Cabinet:
     __slots__ = ("by_account", "listed")
 
     def __init__(self) -> None:
-        self.by_account: dict[Account, list[_Listing]] = {}  # of their first charge, and by its amount
+        self.by_account: dict[Account, list[_Listing]] = {}  # of their largest charge, and by its amount
         self.listed: dict[File, None] = {}
 
     def add(self, file: File) -> None:
-        account, amount = file.charges[0]
+        account, amount = file.largest
         insort(self.by_account.setdefault(account, []), (amount, id(file), file))
 
     def remove(self, file: File) -> None:
-        account, amount = file.charges[0]
+        account, amount = file.largest
         files = self.by_account[account]
         del files[bisect_left(files, (amount, id(file)))]
 
@@ -75,14 +73,14 @@ class _Cabinet:
             file.listing = None
 
     def review(self) -> None:
-        for file in [file for file in self.listed if not file.fits()]:
+        for file in [file for file in self.listed if exceeds_quota(file.charges, 1)]:
             self.unlist(file)
         for account, files in self.by_account.items():
             spare = account.quota - account.used
             for amount, _, file in files:
                 if amount > spare:
                     break
-                if file.listing is None and file.fits():
+                if file.listing is None and not exceeds_quota(file.charges, 1):
                     file.listing, self.listed[file] = (file.entries[0][0], id(file), file), None
                     insort(file.margin.listed, file.listing)
 
@@ -127,9 +125,11 @@ class Margins:
         if amounts not in self._margins:
             self._margins[amounts] = Margin(amounts)
         margin = self._margins[amounts]
+        if queue not in self._cabinets:
+            self._cabinets[queue] = _Cabinet()
         if queue not in margin.files:
             margin.files[queue] = File(queue, margin, charges)
-            self._cabinets.setdefault(queue, _Cabinet()).add(margin.files[queue])
+            self._cabinets[queue].add(margin.files[queue])
         return margin.files[queue]
 
     def use_changed(self, queue: Queue) -> None:

@@ -79,8 +79,10 @@ def _ask_by_files(poll: Poll, rosters: dict[Roster, None]) -> None:
         for standing, _, file in listed:
             if poll.best < standing:
                 break
+            if file.queue in poll.asked:
+                continue
             for roster, entries in file.by_roster.items():
-                if roster in rosters and file.queue not in poll.asked:
+                if roster in rosters and entries[0][0] < poll.best:
                     _ask_within_guarantee(poll, entries, True)
 
 
