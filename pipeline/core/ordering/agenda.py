@@ -153,7 +153,7 @@ class Agenda:
 
     def wake_afresh(self, line: Line) -> None:
         line.bars = None
-        self.file_under(line, [])
+        self._file_under(line, [])
         self.wake(line)
 
     def wake_all(self) -> None:
@@ -171,7 +171,15 @@ class Agenda:
                     self._classify(line)
                     self._list(lines, line, lacked)
 
-    def file_under(self, line: Line, lacked: list[Charges]) -> None:
+    def note_borrowers(self, borrowers: dict[Line, list[Charges]]) -> None:
+        for line, lacked in borrowers.items():
+            if self.margins.note_scarcity(lacked):
+                for lines in self.queues.values():
+                    for filed in lines.by_key.values():
+                        self._file_under(filed, [])
+            self._file_under(line, lacked)
+
+    def _file_under(self, line: Line, lacked: list[Charges]) -> None:
         """The line has to borrow until its queue has one of these to spare. With none, it may not have to."""
         if not lacked and not line.files:
             return
@@ -180,7 +188,7 @@ class Agenda:
             roster.remove(line)
         if line.files:
             self.margins.unfile(line)
-        self.margins.file(line, [self.margins.narrowed(charges) for charges in lacked])
+        self.margins.file(line, lacked)
         for roster in rosters:
             roster.add(line)
 

@@ -92,12 +92,12 @@ class Margins:
         self._changed: dict[_Cabinet, None] = {}
         self._scarce: dict[Slot, None] = {}
 
-    def narrowed(self, charges: Charges) -> Charges:
-        """To the resources that some queue has run short of. The others would only split the files."""
-        for account, amount in charges:
-            if account.used + amount > account.quota:
-                self._scarce[account.slot] = None
-        return [charge for charge in charges if charge[0].slot in self._scarce]
+    def note_scarcity(self, needs: list[Charges]) -> bool:
+        """Returns whether some resource is short for the first time, so that lines must be filed anew."""
+        known = len(self._scarce)
+        for charges in needs:
+            self._scarce.update({a.slot: None for a, amount in charges if a.used + amount > a.quota})
+        return len(self._scarce) > known
 
     def file(self, line: Line, needs: list[Charges]) -> None:
         line.files = tuple([self._file_for(line.queue, charges) for charges in needs])
@@ -120,7 +120,9 @@ class Margins:
         self._changed[cabinet] = None
         return [file.charges for file in files]
 
-    def _file_for(self, queue: Queue, charges: Charges) -> File:
+    def _file_for(self, queue: Queue, needed: Charges) -> File:
+        """Resources that no queue has run short of would only split the files."""
+        charges = [charge for charge in needed if charge[0].slot in self._scarce]
         amounts = tuple([(account.slot, amount) for account, amount in charges])
         if amounts not in self._margins:
             self._margins[amounts] = Margin(amounts)

@@ -92,8 +92,8 @@ class Poll:
             agenda.dismiss(line)
         for line, bars in self._blocked.items():
             agenda.park(line, bars)
-        for line, lacked in self._borrowing.items():
-            agenda.file_under(line, lacked)
+        if self._borrowing:
+            agenda.note_borrowers(self._borrowing)
 
     def _nominate(self, line: Line, may_win: bool) -> Nominee | None:
         if not may_win and self._reservations is None:
@@ -102,6 +102,8 @@ class Poll:
                 return line.entry[0] + level * LEVEL, level, line, None
         verdict = examine(self._pool, line, self._reservations)
         if isinstance(verdict, Start):
+            if verdict.level and may_win and line.files:
+                self.must_borrow(line)  # for want of a resource that its files leave out
             return line.entry[0] + verdict.level * LEVEL, verdict.level, line, verdict
         self._blocked[line] = verdict
         return None

@@ -83,7 +83,8 @@ def _ask_by_files(poll: Poll, rosters: dict[Roster, None]) -> None:
                 continue
             for roster, entries in file.by_roster.items():
                 if roster in rosters and entries[0][0] < poll.best:
-                    _ask_within_guarantee(poll, entries, True)
+                    poll.ask(file.queue)
+                    break
 
 
 def _ask_within_guarantee(poll: Poll, entries: list[Entry], has_rivals: bool) -> None:
