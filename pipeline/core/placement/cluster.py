@@ -28,22 +28,6 @@ def _importance(resource: str) -> tuple[bool, bool, bool, str]:
     return not is_device(resource), resource != "cpu", resource != "memory", resource
 
 
-def _shortlisted_copies(demand: Demand, shortlist: dict[Node, None], enough: int) -> int:
-    """Nodes that no longer suit are struck off."""
-    copies = 0
-    full = []
-    for node in shortlist:
-        if (fitting := node.copies(demand.part)) and demand.filter.accepts(node):
-            copies += fitting
-            if copies >= enough:
-                break
-        else:
-            full.append(node)
-    for node in full:
-        del shortlist[node]
-    return copies
-
-
 class Cluster:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
@@ -52,7 +36,7 @@ class Cluster:
         self.trials = 0
         self.eased: dict[Demand, None] = {}  # watched demands that gained a node
         self.on_growth: Callable[[Node], None] | None = None
-        self._stale: dict[Node, None] = {}
+        self.stale: dict[Node, None] = {}
         self._grown: dict[Node, None] = {}
         self._views: dict[bytes, View] = {}
         self._memberships = 0
@@ -74,7 +58,7 @@ class Cluster:
         self._drop_views()
         for node in self.nodes.values():
             node.key = None
-            self._stale[node] = None
+            self.stale[node] = None
 
     def _drop_views(self) -> None:
         self._views.clear()
@@ -121,17 +105,17 @@ class Cluster:
 
     def recount(self, node: Node) -> None:
         node.recount()
-        self._stale[node] = None
+        self.stale[node] = None
         self._grown[node] = None
 
     def set_stops_aside(self, nodes: Iterable[Node], aside: bool) -> None:
         for node in nodes:
             node.recount(with_stops=not aside)
-            self._stale[node] = None
+            self.stale[node] = None
 
     def book(self, node: Node, part: Part, devices: tuple[int, ...], sign: int) -> None:
         node.book(part, devices, sign)
-        self._stale[node] = None
+        self.stale[node] = None
         if sign < 0 and not self.trials:
             self._grown[node] = None
         if part.groups:
@@ -155,9 +139,9 @@ class Cluster:
         self.trials -= 1
 
     def refresh(self) -> None:
-        if self.trials or not self._stale:
+        if self.trials or not self.stale:
             return
-        for node in self._stale:
+        for node in self.stale:
             old = node.key
             new = node.key = self.scorer.key(node) if self._is_of_use(node) else None
             if new != old:
@@ -166,7 +150,7 @@ class Cluster:
                         view.ranking.remove(old)
                     if new is not None:
                         view.ranking.add(new)
-        self._stale.clear()
+        self.stale.clear()
         if self._grown:
             for node in self._grown:
                 self._offer(node)
@@ -214,7 +198,7 @@ class Cluster:
     def watch(self, demand: Demand) -> None:
         if demand.shortlist is None:
             self.refresh()
-            demand.shortlist = dict.fromkeys(self._indexed(demand, self._stale))
+            demand.shortlist = dict.fromkeys(self._indexed(demand, self.stale))
             self._watched[demand] = None
 
     def unwatch(self, demand: Demand) -> None:
@@ -253,7 +237,7 @@ class Cluster:
         if shortlist is None or len(shortlist) > _SHORT * _SHORT:
             return None
         if self.trials:
-            return [node for node in shortlist | self._stale if demand.suits(node)]
+            return [node for node in shortlist | self.stale if demand.suits(node)]
         nodes = [node for node in shortlist if demand.suits(node)]
         if len(nodes) < len(shortlist):
             demand.shortlist = dict.fromkeys(nodes)
@@ -272,12 +256,10 @@ class Cluster:
     def copies(self, demand: Demand, enough: int) -> int:
         """How many such tasks fit, counting no further than `enough`."""
         self.refresh()
-        if demand.shortlist is not None and not self.trials:
-            return _shortlisted_copies(demand, demand.shortlist, enough)
         nodes: Iterable[Node] | None = self._short(demand)
         if nodes is None:
-            moved = [node for node in self._stale if demand.suits(node)]
-            nodes = chain(moved, self._indexed(demand, self._stale))
+            moved = [node for node in self.stale if demand.suits(node)]
+            nodes = chain(moved, self._indexed(demand, self.stale))
         copies = 0
         for node in nodes:
             copies += 1 if enough == 1 else node.copies(demand.part)
@@ -287,9 +269,9 @@ class Cluster:
 
     def best(self, demand: Demand) -> Node | None:
         self.refresh()
-        if self._stale or (demand.shortlist is not None and len(demand.shortlist) <= _SHORT):
+        if self.stale or (demand.shortlist is not None and len(demand.shortlist) <= _SHORT):
             return next(self.ranked(demand, again=False), None)
-        return next(self._indexed(demand, self._stale), None)
+        return next(self._indexed(demand, self.stale), None)
 
     def ranked(self, demand: Demand, again: bool) -> Iterator[Node]:
         """The nodes that suit, best first. With `again`, one that the caller has booked comes up anew
@@ -299,7 +281,7 @@ class Cluster:
         short = self._short(demand)
         if short is not None:
             return self.merged(part, short, iter(()), again)
-        stale = dict(self._stale)
+        stale = dict(self.stale)
         moved = [node for node in stale if demand.suits(node)]
         return self.merged(part, moved, self._indexed(demand, stale), again)
 

@@ -72,7 +72,23 @@ class Demand(Gauge):
         return node.fits(self.part) and self.filter.accepts(node)
 
     def reading(self, enough: int) -> int:
-        return self.cluster.copies(self, enough)
+        cluster, shortlist = self.cluster, self.shortlist
+        if shortlist is None or cluster.trials:
+            return cluster.copies(self, enough)
+        if cluster.stale:
+            cluster.refresh()
+        copies = 0
+        full = []
+        for node in shortlist:
+            if (fitting := node.copies(self.part)) and self.filter.accepts(node):
+                copies += fitting
+                if copies >= enough:
+                    break
+            else:
+                full.append(node)
+        for node in full:
+            del shortlist[node]
+        return copies
 
     def watch(self) -> None:
         self.watchers += 1
