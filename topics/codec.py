@@ -1,7 +1,6 @@
 """Bytes to events and decisions, and back. Every refusal is an InputError that names the field."""
 
 import re
-from difflib import get_close_matches
 from itertools import accumulate
 from typing import Any, Final
 
@@ -11,6 +10,7 @@ from topics.decisions import Decision
 from topics.errors import InputError
 from topics.events import EVENT_TYPES, Event
 from topics.limits import MAX_EVENT_BYTES, MAX_NESTING
+from topics.words import suggest
 
 encode: Final = msgspec.json.Encoder().encode
 decode_decision: Final = msgspec.json.Decoder(Decision).decode
@@ -84,8 +84,7 @@ def _tidied(value: Any) -> Any:
 def _unknown_type(name: object) -> str:
     if name is None:
         return "the field `type` is missing"
-    close = get_close_matches(str(name)[:60].lower(), EVENT_TYPES, n=1)
-    advice = f"did you mean {close[0]}?" if close else f"it must be one of {', '.join(EVENT_TYPES)}"
+    advice = suggest(str(name)[:60], EVENT_TYPES, f"it must be one of {', '.join(EVENT_TYPES)}", cutoff=0.6)
     return f"type: {name!r:.60} is unknown; {advice}"
 
 

@@ -31,8 +31,8 @@ def audit(
     from pipeline.audit.reading import read_decisions
     from pipeline.core.quota.validation import validate
     from pipeline.replay.lines import check_one_standard_input
-    from pipeline.report.words import counted
     from topics.codec import encode
+    from topics.words import counted
 
     check_one_standard_input([*logs, *decisions])
     given = read_config(config) if config else None

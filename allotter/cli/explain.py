@@ -131,7 +131,7 @@ def _question(
 
 
 def _pool_with(remote: Remote, workload: str) -> str:
-    from pipeline.core.quota.faults import some
+    from topics.words import some
 
     pools, homes = remote.pools(), []
     if len(pools) == 1:

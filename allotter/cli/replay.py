@@ -100,7 +100,7 @@ def _tracing() -> "Telemetry":
 
 def _sum_up(results: "Results[PoolTally]", seconds: float) -> None:
     from allotter.cli.tables import show_summary
-    from pipeline.report.words import counted
+    from topics.words import counted
 
     summary = results.summary()
     show_summary(console(stderr=True), summary)

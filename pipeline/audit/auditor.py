@@ -10,10 +10,10 @@ from pipeline.audit.pool import Pool
 from pipeline.audit.script import Script
 from pipeline.audit.timeline import Timeline
 from pipeline.replay.cycles import Cycle, Entry
-from pipeline.report.words import counted
 from topics.config import Config
 from topics.decisions import Decision
 from topics.events import DEFAULT_POOL, ConfigChanged, Event
+from topics.words import counted
 
 
 def _any_config(config: Config) -> bool:

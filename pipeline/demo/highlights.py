@@ -3,8 +3,9 @@
 from collections import Counter
 
 from pipeline.replay.pools import Step
-from pipeline.report.words import amount, counted
+from pipeline.report.words import amount
 from topics.decisions import Admitted, Matched, Preempted
+from topics.words import counted
 
 
 class Highlights:

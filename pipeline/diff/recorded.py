@@ -11,12 +11,12 @@ from pipeline.replay.cycles import Cycle, Entry
 from pipeline.replay.engine import Replay
 from pipeline.replay.pools import Step
 from pipeline.replay.problems import Problems
-from pipeline.report.words import counted
 from topics.config import Config, Queue
 from topics.decisions import Rejected
 from topics.errors import InputError
 from topics.events import ConfigChanged, Running, WorkloadSubmitted
 from topics.times import parse_time
+from topics.words import counted
 
 _POOL_LIMITS: Final = ("max_waiting", "max_tasks", "max_pod_sets")
 

@@ -12,10 +12,10 @@ from pipeline.replay.endings import start_time
 from pipeline.replay.engine import Replay
 from pipeline.replay.log import Log
 from pipeline.replay.pools import Step
-from pipeline.report.words import counted
 from topics.decisions import Admitted, Finished, Matched, Preempted, Revoked
 from topics.events import Event, TasksReported, WorkloadFinished, WorkloadStarted, WorkloadSubmitted
 from topics.times import format_time, parse_time
+from topics.words import counted
 
 
 def traffic(log: Log) -> list[Entry]:

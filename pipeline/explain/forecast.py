@@ -8,10 +8,10 @@ from pipeline.explain.budget import Budget
 from pipeline.explain.moment import Moment, copy_of
 from pipeline.explain.needs import has_started, holders_of, obstacles, reasons_of
 from pipeline.replay.pools import PoolReplay
-from pipeline.report.words import counted
 from topics.decisions import Admitted, Decision, Matched
 from topics.events import WorkloadFinished
 from topics.times import format_time
+from topics.words import counted
 
 
 def estimate_start(moment: Moment, name: str, seconds: float) -> EstimatedStart:

@@ -7,7 +7,6 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Final
 
-from pipeline.core.quota.faults import some, suggest
 from pipeline.core.status import workload
 from pipeline.explain import questions
 from pipeline.explain.answers import DryRun, Explanation
@@ -21,6 +20,7 @@ from topics.decisions import Assignment, Finished, Pending, Rejected
 from topics.errors import InputError
 from topics.events import DEFAULT_POOL, Event, WorkloadSubmitted
 from topics.times import format_time
+from topics.words import some, suggest
 
 _LATEST_DECISIONS: Final = 20
 

@@ -6,13 +6,13 @@ from typing import Annotated, Final, Literal
 from msgspec import Meta, Struct
 
 from pipeline.core import status
-from pipeline.core.quota.faults import suggest
 from pipeline.core.quota.routing import queue_name
 from pipeline.core.scheduler import Scheduler
 from topics.errors import InputError
 from topics.quantities import Number
 from topics.times import format_time
 from topics.views import Usage, WorkloadStatus
+from topics.words import suggest
 
 MOST_PER_PAGE: Final = 1000
 

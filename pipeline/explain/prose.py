@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final, TypeAlias
 
-from pipeline.core.quota.faults import some
 from pipeline.core.scheduler import Scheduler
 from pipeline.explain.answers import DryRun, Explanation, Fix, Holders, Neighbour, NodeGroup
 from pipeline.explain.needs import reasons_of
 from pipeline.explain.standing import holders_for, place_of
-from pipeline.report.words import amounts, because, counted, duration
+from pipeline.report.words import amounts, because, duration
 from topics.decisions import Admitted, Assignment, Finished, Preempted
 from topics.times import parse_time
+from topics.words import counted, some
 
 Section: TypeAlias = tuple[str, list[str]]
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Final
 
 from pipeline.core import status
-from pipeline.core.quota.faults import some, suggest
 from pipeline.core.scheduler import Scheduler
 from pipeline.core.workloads import Workload
 from pipeline.explain.answers import DryRun, Explanation, PlannedTask
@@ -21,6 +20,7 @@ from topics.errors import InputError
 from topics.events import DEFAULT_POOL, ConfigChanged, WorkloadSubmitted
 from topics.times import format_time
 from topics.views import WorkloadStatus
+from topics.words import some, suggest
 
 FORECAST_SECONDS: Final = 2
 SEARCH_SECONDS: Final = 5

@@ -4,13 +4,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Final
 
-from pipeline.core.quota.faults import some
 from pipeline.files import input_name, open_input
 from pipeline.formats import kueue, native, yarn
 from pipeline.formats.loaded import LoadedConfig
 from pipeline.formats.manifests import is_manifest, manifest_files, objects
 from pipeline.formats.yaml_text import load_documents
 from topics.errors import InputError
+from topics.words import some
 
 MAX_CONFIG_BYTES: Final = 8 * 2**20
 

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Final, Literal, TypeVar, Union, get_args, get
 import msgspec
 from msgspec.structs import FieldInfo, fields
 
-from pipeline.core.quota.faults import Speller, some
+from pipeline.core.quota.faults import Speller
 from pipeline.formats.yaml_text import Written, WrittenMap
+from topics.words import some
 
 S = TypeVar("S", bound=msgspec.Struct)
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 import msgspec
 from msgspec import Meta, Struct, field
 
-from pipeline.core.quota import faults
 from pipeline.formats.yaml_text import load_documents
+from topics import words
 from topics.errors import InputError
 from topics.versions import FORMAT
 
@@ -79,7 +79,7 @@ class Spec(_Section, kw_only=True):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown word."""
     known = list(choices)
-    return faults.suggest(word, known, f"the choices are {faults.some(known, 40)}")
+    return words.suggest(word, known, f"the choices are {words.some(known, 40)}")
 
 
 def load_spec(path: str | Path) -> Spec:

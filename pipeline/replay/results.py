@@ -3,12 +3,11 @@
 from typing import Generic, TypeVar
 
 from pipeline.core import status
-from pipeline.core.quota.faults import some, suggest
 from pipeline.replay.engine import Replay
 from pipeline.replay.pools import Step
 from pipeline.replay.summary import PoolSummary, Summary, summarize_pool
 from pipeline.replay.tally import PoolTally, Settled
-from pipeline.report.words import counted
+from topics.words import counted, some, suggest
 
 Tally = TypeVar("Tally", bound=PoolTally, covariant=True)
 

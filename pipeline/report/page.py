@@ -20,6 +20,7 @@ from pipeline.report.tables import Cell
 from topics.quantities import to_numbers
 from topics.times import format_time
 from topics.versions import RELEASE
+from topics.words import counted
 
 _MOST_RESOURCES: Final = 4
 
@@ -67,6 +68,7 @@ class Page:
             charts=charts,
             tables=tables,
             words=words,
+            counted=counted,
         )
         return html.encode(errors="replace")
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from pipeline.core.quota.faults import some
 from pipeline.replay.summary import PoolSummary, QueueSummary, Summary, Use
-from pipeline.report.words import NOTHING, amount, because, counted, counts, duration, moment, percent
+from pipeline.report.words import NOTHING, amount, because, counts, duration, moment, percent
+from topics.words import counted, some
 
 MOST_POOLS: Final = 6
 MOST_QUEUES: Final = 30

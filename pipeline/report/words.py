@@ -32,11 +32,6 @@ def percent(ratio: float | None) -> str:
     return NOTHING if ratio is None else f"{ratio:.{1 if 0.0005 <= ratio < 0.01 else 0}%}"
 
 
-def counted(count: int, one: str, many: str = "") -> str:
-    """`many` is for words that do not just gain an s, such as "job has" and "jobs have"."""
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def counts(by_name: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in by_name.items())
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
-from itertools import islice
 from typing import Final
 
-# Without these, thousands of faults among thousands of queues would take minutes.
-_MOST_COMPARED: Final = 500
+from topics.words import suggest
+
+# Without this, thousands of faults among thousands of queues would take minutes.
 _MOST_SUGGESTIONS: Final = 50
 
 
@@ -24,12 +23,6 @@ class Fault:
         return f"{where}{': ' if where else ''}{self.problem}; {self.mend}"
 
 
-def suggest(word: str, known: Iterable[str], otherwise: str, cutoff: float = 0.7) -> str:
-    spellings = {each.lower(): each for each in islice(known, _MOST_COMPARED)}
-    close = get_close_matches(word[:80].lower(), spellings, n=1, cutoff=cutoff)
-    return f"did you mean {spellings[close[0]]}?" if close else otherwise
-
-
 class Speller:
     """Suggests for the first misspellings of one configuration."""
 
@@ -39,9 +32,3 @@ class Speller:
     def suggest(self, word: str, known: Iterable[str], otherwise: str, cutoff: float = 0.7) -> str:
         self._left -= 1
         return otherwise if self._left < 0 else suggest(word, known, otherwise, cutoff)
-
-
-def some(words: Iterable[str], most: int = 8) -> str:
-    """A list short enough to read."""
-    listed = list(words)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

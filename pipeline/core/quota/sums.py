@@ -9,11 +9,12 @@ from fractions import Fraction
 from typing import Final
 
 from pipeline.core.quota.bounds import Slot
-from pipeline.core.quota.faults import Fault, some
+from pipeline.core.quota.faults import Fault
 from pipeline.core.quota.resolution import Resolution
 from pipeline.core.quota.terms import Term, children_of, terms_of, top_down
 from topics.config import Config
 from topics.quantities import format_number, to_number
+from topics.words import some
 
 _BOUNDLESS: Final = 10**200
 _LARGEST_FIXED: Final = 10**30

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from pipeline.core.quota.faults import Fault, Speller, some
+from pipeline.core.quota.faults import Fault, Speller
 from pipeline.core.quota.sums import sum_faults
 from pipeline.core.quota.terms import as_quota, children_of, parse_term, top_down
 from topics.config import Config, FlavorQuota, Queue
@@ -13,6 +13,7 @@ from topics.errors import InputError
 from topics.limits import MAX_QUEUES, MAX_RESOURCES, MAX_TREE_DEPTH
 from topics.quantities import Quantity, parse_quantity
 from topics.versions import FORMAT, RELEASE
+from topics.words import some
 
 
 def validate(config: Config) -> list[Fault]:

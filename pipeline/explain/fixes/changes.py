@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from pipeline.core.quota.faults import some
 from pipeline.explain.moment import Moment
 from topics.events import ConfigChanged, Event
 from topics.times import format_time
+from topics.words import some
 
 
 class Draft:

@@ -5,13 +5,13 @@ from collections import Counter
 from msgspec.structs import replace
 
 from pipeline.core.quota.bounds import Slot
-from pipeline.core.quota.faults import some
 from pipeline.core.quota.terms import as_quota, top_down
 from pipeline.formats.kueue import schema
 from pipeline.formats.loaded import Findings
 from topics.config import Config, FlavorQuota, Queue, Quota
 from topics.errors import InputError
 from topics.quantities import WHOLE, Quantity, parse_quantity, to_number
+from topics.words import some
 
 
 def quotas_of(

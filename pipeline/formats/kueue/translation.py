@@ -6,12 +6,12 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from pipeline.core.quota.faults import some
 from pipeline.formats.kueue import schema
 from pipeline.formats.kueue.quotas import quotas_of, weight_of, with_subtree_totals
 from pipeline.formats.kueue.reading import Manifest, Manifests
 from pipeline.formats.loaded import Findings, LoadedConfig
 from topics.config import Config, Flavor, FlavorSearch, Preemption, Queue
+from topics.words import some
 
 _WORDS: Final[dict[str | None, Any]] = {
     "BestEffortFIFO": "fifo",

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Final
 
-from pipeline.core.quota.faults import Fault, some
+from pipeline.core.quota.faults import Fault
 from pipeline.formats.yarn.capacities import show_number, show_vector
 from pipeline.formats.yarn.hierarchy import ANY_LABEL, Hierarchy, YarnQueue
 from pipeline.formats.yarn.properties import Properties, parse_number
+from topics.words import some
 
 _LEAF_POLICIES: Final = ("fifo", "fair", "fifo-with-partitions", "fifo-for-pending-apps")
 _PARENT_POLICIES: Final = ("utilization", "priority-utilization")

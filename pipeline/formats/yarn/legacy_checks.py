@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Final
 
-from pipeline.core.quota.faults import Fault, some
+from pipeline.core.quota.faults import Fault
 from pipeline.formats.yarn.capacities import show_number, show_vector
 from pipeline.formats.yarn.hierarchy import Hierarchy, YarnQueue
+from topics.words import some
 
 _TOLERANCE: Final = Fraction(5, 100)  # percentage points
 _ONE_KIND: Final = "use one kind, or set legacy-queue-mode.enabled to false"

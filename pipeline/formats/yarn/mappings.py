@@ -2,10 +2,10 @@
 
 from typing import Final
 
-from pipeline.core.quota.faults import some
 from pipeline.formats.yarn.hierarchy import Hierarchy, YarnQueue
 from topics.config import Route
 from topics.errors import InputError
+from topics.words import some
 
 _KEY: Final = "queue-mappings"
 _VARIABLES: Final = ("%user", "%primary_group", "%secondary_group")
