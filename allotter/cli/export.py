@@ -11,6 +11,7 @@ from allotter.cli.connection import with_settings
 from allotter.cli.inputs import open_log
 from allotter.cli.terminal import say
 from pipeline.files import atomic_output
+from topics.words import counted
 
 
 @with_settings
@@ -44,4 +45,4 @@ def _write_journal(settings: Connection, out: str) -> None:
         exported = asyncio.run(export_journal(settings, output.write))
     for pool, seq in exported.first_seqs.items():
         say(f"note: pool {pool} starts from a checkpoint, at seq {seq}")
-    say(f"Exported {exported.events:,} events in {exported.cycles:,} cycles.")
+    say(f"Exported {counted(exported.events, 'event')} in {counted(exported.cycles, 'cycle')}.")

@@ -8,6 +8,7 @@ from agents.settings import Connection
 from allotter.cli.connection import with_settings
 from allotter.cli.inputs import Logs, MappingFile, Sort, open_log
 from allotter.cli.terminal import console, say
+from topics.words import counted
 
 if TYPE_CHECKING:
     from agents.publishing.player import Player
@@ -62,7 +63,7 @@ def _report_runs(players: "list[Player]") -> bool:
     say(f"workloads with a duration: {finished:,} finished, {rejected:,} rejected, {waiting:,} left waiting")
     if unanswered:
         say(
-            f"error: no decision came for {len(unanswered):,} workloads, such as {unanswered[0]}; "
+            f"error: no decision came for {counted(len(unanswered), 'workload')}, such as {unanswered[0]}; "
             "either no worker is running, or their ids were used before"
         )
     return not unanswered
