@@ -75,3 +75,8 @@ def format_number(resource: str, number: Number) -> str:
             if abs(number) >= size:
                 return f"{number / size:.2f}".rstrip("0").rstrip(".") + suffix
     return f"{number:.3f}".rstrip("0").rstrip(".")
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """The same, from held units."""
+    return format_number(resource, to_number(resource, amount))

@@ -8,7 +8,7 @@ from pipeline.core.quota.bounds import Slot
 from pipeline.core.quota.terms import as_quota, children_of
 from pipeline.formats.checking import Resolved
 from topics.config import Config, Queue, Quota
-from topics.quantities import format_number, to_number
+from topics.quantities import format_amount
 
 
 def print_tree(config: Config, queues: Mapping[str, Mapping[Slot, Resolved]], *, as_written: bool) -> None:
@@ -50,7 +50,7 @@ def _resolved_rows(slots: Mapping[Slot, Resolved]) -> Iterator[tuple[str, ...]]:
 
 
 def _show(resource: str, amount: int | None) -> str:
-    return "-" if amount is None else format_number(resource, to_number(resource, amount))
+    return "-" if amount is None else format_amount(resource, amount)
 
 
 def _written_rows(queue: Queue, slots: Mapping[Slot, Resolved], is_parent: bool) -> Iterator[tuple[str, ...]]:

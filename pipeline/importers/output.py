@@ -15,7 +15,7 @@ from topics.config import Config, Matching, Queue
 from topics.errors import InputError
 from topics.events import ConfigChanged, Event, NodeChanged, WorkloadSubmitted
 from topics.limits import MAX_SECONDS
-from topics.quantities import format_number, parse_amounts, to_number
+from topics.quantities import format_amount, parse_amounts
 from topics.times import format_time, parse_time
 
 
@@ -175,7 +175,7 @@ class Output:
         totals = resolve_totals(self._asked_totals(), demand)
         for resource, total in totals.items():
             shown, peak, largest = (
-                format_number(resource, to_number(resource, amount))
+                format_amount(resource, amount)
                 for amount in (total, demand.peak[resource], demand.largest[resource])
             )
             shared = ", shared among the queues in proportion to their use" if len(facts.queues) > 1 else ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Final
 
-from topics.quantities import Number, format_number, is_bytes, to_number
+from topics.quantities import Number, format_amount, format_number, is_bytes
 from topics.reasons import Reason
 
 NOTHING: Final = "-"
@@ -25,7 +25,7 @@ def amounts(numbers: dict[str, Number]) -> str:
 
 def quantity(resource: str, units: int) -> str:
     """`1.5Gi memory`, from the thousandths or bytes in which amounts are held."""
-    return amounts({resource: to_number(resource, units)})
+    return f"{format_amount(resource, units)} {resource}"
 
 
 def percent(ratio: float | None) -> str:

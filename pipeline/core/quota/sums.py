@@ -13,7 +13,7 @@ from pipeline.core.quota.faults import Fault
 from pipeline.core.quota.resolution import Resolution
 from pipeline.core.quota.terms import Term, children_of, terms_of, top_down
 from topics.config import Config
-from topics.quantities import format_number, to_number
+from topics.quantities import format_amount
 from topics.words import some
 
 _BOUNDLESS: Final = 10**200
@@ -96,7 +96,7 @@ def _past_own_terms(config: Config, resolution: Resolution) -> Iterator[Fault]:
 def _show(resource: str, amount: int | Fraction) -> str:
     if amount > _LARGEST_FIXED:
         return f"{_percent(Fraction(100 * amount, _BOUNDLESS))} of the nodes"
-    return format_number(resource, to_number(resource, int(amount)))
+    return format_amount(resource, int(amount))
 
 
 def _percent(value: int | Fraction) -> str:
