@@ -18,8 +18,7 @@ from allotter.cli.inputs import (
     read_config,
     title_of,
 )
-from allotter.cli.remote import print_json
-from allotter.cli.terminal import console, printable
+from allotter.cli.terminal import console, print_json, printable
 
 if TYPE_CHECKING:
     from pipeline.diff.comparison import Diff

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from allotter.cli.inputs import ConfigFile, MappingFile, OptionalLogs, Sort, open_log, read_config
-from allotter.cli.remote import AsJson, NotFoundError, PoolName, Remote, TokenFile, Url, print_json
-from allotter.cli.terminal import console, printable
+from allotter.cli.remote import AsJson, NotFoundError, PoolName, Remote, TokenFile, Url
+from allotter.cli.terminal import console, print_json, printable
 from topics.errors import InputError
 
 if TYPE_CHECKING:

@@ -101,7 +101,3 @@ def _refused(status: int, message: str) -> InputError:
     if status == 401:
         return InputError("the worker wants its API token; set ALLOTTER_API_TOKEN, or give --api-token-file")
     return NotFoundError(message) if status == 404 else InputError(message)
-
-
-def print_json(answer: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(answer)).decode())

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from allotter.cli.remote import AsJson, Remote, TokenFile, print_json
-from allotter.cli.terminal import console, say
+from allotter.cli.remote import AsJson, Remote, TokenFile
+from allotter.cli.terminal import console, print_json, say
 
 if TYPE_CHECKING:
     from pipeline.explain.overview import WorkloadPage

@@ -3,6 +3,8 @@
 import sys
 from typing import TYPE_CHECKING, Final
 
+import msgspec
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -17,6 +19,10 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     """One message on standard error, as it is and unwrapped."""
     print(printable(message), file=sys.stderr)
+
+
+def print_json(answer: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(answer)).decode())
 
 
 def console(*, stderr: bool = False, soft_wrap: bool = False) -> "Console":
