@@ -30,12 +30,21 @@ def open_input(path: str | Path) -> Iterator[BinaryIO]:
         try:
             # GzipFile's own readline is several times slower.
             with io.BufferedReader(gzip.GzipFile(path)) as stream:
-                yield stream
+                yield _unless_gzip(stream, path)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{path}: cannot be decompressed: {error}") from None
     else:
         with Path(path).open("rb") as stream:
             yield _unless_gzip(stream, path)
+
+
+def read_input(path: str | Path, most: int, too_large: str) -> bytes:
+    """All of it, unless it has over `most` bytes."""
+    with open_input(path) as stream:
+        content = stream.read(most + 1)
+    if len(content) > most:
+        raise InputError(f"{path}: {too_large}")
+    return content
 
 
 @contextmanager

@@ -170,14 +170,11 @@ def _submission(file: str | None, requests: list[str], **flags: object) -> "Work
 
 
 def _read_fields(file: str) -> dict[str, Any]:
-    from pipeline.files import open_input
+    from pipeline.files import read_input
     from pipeline.formats.yaml_text import load_documents
     from topics.limits import MAX_EVENT_BYTES
 
-    with open_input(file) as stream:
-        text = stream.read(MAX_EVENT_BYTES + 1)
-    if len(text) > MAX_EVENT_BYTES:
-        raise InputError(f"{file}: an event has at most {MAX_EVENT_BYTES} bytes")
+    text = read_input(file, MAX_EVENT_BYTES, f"an event has at most {MAX_EVENT_BYTES} bytes")
     documents = load_documents(text, file)
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError(f"{file}: it must hold one workload-submitted event")

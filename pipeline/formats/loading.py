@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Final
 
-from pipeline.files import input_name, open_input
+from pipeline.files import input_name, read_input
 from pipeline.formats import kueue, native, yarn
 from pipeline.formats.loaded import LoadedConfig
 from pipeline.formats.manifests import is_manifest, manifest_files, objects
@@ -38,11 +38,7 @@ def load_config(path: Path) -> LoadedConfig:
 
 
 def _read(path: Path, most: int) -> bytes:
-    with open_input(path) as stream:
-        content = stream.read(most + 1)
-    if len(content) > most:
-        raise InputError(f"{path}: a configuration may have at most {MAX_CONFIG_BYTES // 2**20} MiB")
-    return content
+    return read_input(path, most, f"a configuration may have at most {MAX_CONFIG_BYTES // 2**20} MiB")
 
 
 def _load_folder(folder: Path) -> LoadedConfig:

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, Final
 
-from pipeline.files import STANDARD_STREAM, open_input
+from pipeline.files import STANDARD_STREAM, input_name, open_input
 from pipeline.replay.problems import Problems
 from topics.errors import InputError
 
@@ -25,7 +25,7 @@ class LineFile:
     """Open from its creation until its lines run out. Empty lines are left out."""
 
     def __init__(self, path: str | Path, problems: Problems) -> None:
-        self.name = "<stdin>" if str(path) == STANDARD_STREAM else str(path)
+        self.name = input_name(path)
         self.limit = MAX_LINE_BYTES
         self.size: int | None = None
         """In bytes on disk. A pipe has none."""
@@ -53,8 +53,6 @@ class LineFile:
                 number += 1
                 if number == 1 and line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
                     raise InputError(f"{self.name}: this is UTF-16; save it as UTF-8")
-                if number == 1 and line.startswith(b"\x1f\x8b"):
-                    raise InputError(f"{self.name}: this is compressed; pipe it through zcat, or name it *.gz")
                 if len(line) > self.limit:
                     self._problems.bad_line(self.name, number, f"the line is longer than {self.limit} bytes")
                     _skip_rest_of(line, stream)

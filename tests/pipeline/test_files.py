@@ -64,3 +64,10 @@ def test_an_archive_under_another_name_is_called_compressed(tmp_path):
     (path := tmp_path / "log").write_bytes(gzip.compress(b"one"))
     with pytest.raises(InputError, match="log: this is compressed"), open_input(path):
         pass
+
+
+def test_an_archive_within_an_archive_is_called_compressed(tmp_path):
+    path = tmp_path / "log.gz"
+    path.write_bytes(gzip.compress(gzip.compress(b"{}")))
+    with pytest.raises(InputError, match=r"log\.gz: this is compressed"), open_input(path):
+        pass
