@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from pipeline import formats
-from pipeline.core import scheduler, status
+from pipeline.core import scheduler, status, usage
 from pipeline.core.quota.validation import validate
 from pipeline.core.scheduler import Outcome
 from pipeline.explain import questions
@@ -132,7 +132,7 @@ class Scheduler:
 
     def usage(self) -> list[Usage]:
         """Of each queue, user and node."""
-        return list(status.usage(self._core))
+        return list(usage.usage(self._core))
 
     def explain(self, name: str) -> Explanation:
         """As of the latest cycle. A fix's events start the workload in a further cycle at that time."""

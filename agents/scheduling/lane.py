@@ -22,7 +22,7 @@ from agents.scheduling.ticks import Ticker
 from agents.services import Services
 from agents.topology import TOMBSTONE_SECONDS
 from agents.workarounds.clients import abandon
-from pipeline.core import status
+from pipeline.core import status, usage
 from pipeline.core.scheduler import Scheduler
 from topics.errors import InputError
 from topics.state import Progress
@@ -207,7 +207,7 @@ class SchedulerLane(Lane):
     def _report_pool(self, partition: Partition, scheduler: Scheduler) -> None:
         services, name = self.services, scheduler.pool
         try:
-            waiting, capacity = status.waiting_by_reason(scheduler), status.capacity(scheduler)
+            waiting, capacity = status.waiting_by_reason(scheduler), usage.capacity(scheduler)
             services.telemetry.pool_state(self.tp.partition, name, waiting, capacity)
         except Exception:
             log.exception("the pool's metrics could not be worked out", extra={"pool": name})

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agents.records import NO_HEADERS
 from agents.scheduling.batch import Batch, Outputs
 from agents.scheduling.pool import Pool
-from pipeline.core import status
+from pipeline.core import status, usage
 from pipeline.core.scheduler import Scheduler
 from topics.codec import encode
 from topics.state import Kind, StateCodec
@@ -62,8 +62,8 @@ class Views:
 
     def _write_usage(self, batch: Batch, scheduler: Scheduler) -> None:
         pool, is_whole = scheduler.pool, scheduler.pool in self._to_rewrite
-        changed = list(status.changed_usage(scheduler))
-        usages = {f"{u.kind}/{u.name}": u for u in (status.usage(scheduler) if is_whole else changed)}
+        changed = list(usage.changed_usage(scheduler))
+        usages = {f"{u.kind}/{u.name}": u for u in (usage.usage(scheduler) if is_whole else changed)}
         if is_whole:
             gone = self._published["usage", pool] - usages.keys()
             usages |= {key: _removed(scheduler, key) for key in sorted(gone)}

@@ -1,4 +1,4 @@
-"""Read-only views of a pool between cycles."""
+"""Read-only views of a pool's workloads, tasks, nodes and demand between cycles."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,138 +6,13 @@ from pipeline.core.admission.unplaced import node_shortfall
 from pipeline.core.admission.waits import reasons_to_wait
 from pipeline.core.placement.nodes import Node, device_count
 from pipeline.core.pool import Pool
-from pipeline.core.quota.accounts import NO_FLAVOR, UNLIMITED
-from pipeline.core.quota.tree import Queue
-from pipeline.core.resources import Resources, add
 from pipeline.core.scheduler import Scheduler
-from pipeline.core.tallies import User
 from pipeline.core.workloads import Run, Task, Workload
 from topics.events import WorkloadSubmitted
 from topics.quantities import Number, to_number, to_numbers
 from topics.reasons import Reason, reason
 from topics.times import format_time
-from topics.views import ActiveTask, Demand, NodeStatus, QuotaUsage, RunningTasks, Usage, WorkloadStatus
-
-
-def usage(scheduler: Scheduler) -> list[Usage]:
-    pool = scheduler.state
-    return [each for each in _usage(pool, pool.tree.queues, pool.users, pool.cluster.nodes) if not each.removed]
-
-
-def changed_usage(scheduler: Scheduler) -> list[Usage]:
-    """Since the last call. Needs `track_changes`."""
-    pool, changes = scheduler.state, scheduler.state.changes
-    if changes is None:
-        raise ValueError("the scheduler was made without track_changes")
-    queues = dict(changes.queues)
-    for name in changes.queues:
-        queues.update(dict.fromkeys(level.name for level in pool.tree.get(name).path))
-    records = _usage(pool, queues, changes.users, changes.nodes)
-    changes.queues, changes.users, changes.nodes = {}, {}, {}
-    return records
-
-
-def _usage(pool: Pool, queues: Iterable[str], users: Iterable[str], nodes: Iterable[str]) -> list[Usage]:
-    sums: dict[Queue, tuple[Resources, list[int]]] = {
-        pool.tree.get(name): ({}, [0, 0]) for name in sorted(queues)
-    }
-    for queue in pool.tree.queues.values() if sums else ():
-        if queue.running or queue.waiting.workloads:
-            waiting = queue.waiting.resources()
-            for level in queue.path:
-                if level in sums:
-                    add(sums[level][0], waiting)
-                    sums[level][1][0] += queue.running
-                    sums[level][1][1] += queue.waiting.workloads
-    return [
-        *(_queue_usage(pool, queue, waiting, *counts) for queue, (waiting, counts) in sums.items()),
-        *(_user_usage(pool, name) for name in sorted(users)),
-        *(_node_usage(pool, name) for name in sorted(nodes)),
-    ]
-
-
-def _queue_usage(pool: Pool, queue: Queue, waiting: Resources, running: int, backlog: int) -> Usage:
-    flavors: dict[str, dict[str, QuotaUsage]] = {}
-    configured = pool.bounds.get(queue.name, {}) if pool.bounds else {}
-    for (flavor, resource), account in sorted(queue.accounts.items()):
-        if flavor != NO_FLAVOR and (account.held or (flavor, resource) in configured):
-            most = account.potential() + account.guaranteed - account.quota
-            flavors.setdefault(flavor, {})[resource] = QuotaUsage(
-                used=to_number(resource, account.held),
-                guaranteed=to_number(resource, account.guaranteed),
-                borrowed=to_number(resource, max(0, account.used - account.quota) if account.parent else 0),
-                max=None if most >= UNLIMITED else to_number(resource, most),
-            )
-    return Usage(
-        pool=pool.name,
-        seq=pool.seq,
-        kind="queue",
-        name=queue.name,
-        used=to_numbers(queue.held()),
-        guaranteed=to_numbers(_guaranteed(queue)),
-        waiting=to_numbers(waiting),
-        running_workloads=running,
-        waiting_workloads=backlog,
-        flavors=flavors,
-        parent=queue.parent.name if queue.parent else None,
-        removed=queue.retired and not running and not backlog,
-    )
-
-
-def _guaranteed(queue: Queue) -> Resources:
-    total: Resources = {}
-    for (flavor, resource), account in queue.accounts.items():
-        if flavor != NO_FLAVOR:
-            add(total, {resource: account.guaranteed})
-    return total
-
-
-def _user_usage(pool: Pool, name: str) -> Usage:
-    user = pool.users.get(name) or User()
-    return Usage(
-        pool=pool.name,
-        seq=pool.seq,
-        kind="user",
-        name=name,
-        used=to_numbers(user.running.resources()),
-        guaranteed={},
-        waiting=to_numbers(user.waiting.resources()),
-        running_workloads=user.running.workloads,
-        waiting_workloads=user.waiting.workloads,
-        removed=name not in pool.users,
-    )
-
-
-def _node_usage(pool: Pool, name: str) -> Usage:
-    own = pool.cluster.nodes.get(name) or Node(name)
-    return Usage(
-        pool=pool.name,
-        seq=pool.seq,
-        kind="node",
-        name=name,
-        used=to_numbers(own.used()),
-        guaranteed=to_numbers(own.allocatable),
-        waiting={},
-        running_workloads=len(own.tasks),
-        waiting_workloads=0,
-        removed=name not in pool.cluster.nodes,
-    )
-
-
-def held(scheduler: Scheduler, queue: str) -> Resources:
-    """What a subtree holds over all flavors, in held units."""
-    queues = scheduler.state.tree.queues
-    return queues[queue].held() if queue in queues else {}
-
-
-def guaranteed(scheduler: Scheduler, queue: str) -> Resources:
-    queues = scheduler.state.tree.queues
-    return _guaranteed(queues[queue]) if queue in queues else {}
-
-
-def capacity(scheduler: Scheduler) -> dict[str, Number]:
-    """Of the ready nodes."""
-    return to_numbers(scheduler.state.capacity.total)
+from topics.views import ActiveTask, Demand, NodeStatus, RunningTasks, WorkloadStatus
 
 
 def demand(scheduler: Scheduler) -> list[Demand]:

@@ -5,7 +5,7 @@ from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct
 
-from pipeline.core import status
+from pipeline.core import status, usage
 from pipeline.core.quota.routing import queue_name
 from pipeline.core.scheduler import Scheduler
 from topics.errors import InputError
@@ -74,7 +74,7 @@ def pool_status(scheduler: Scheduler, worker: str) -> PoolStatus:
         placement=pool.config.placement,
         paused=pool.config.paused,
         nodes=len(pool.cluster.nodes),
-        capacity=status.capacity(scheduler),
+        capacity=usage.capacity(scheduler),
         running_workloads=len(pool.workloads) - pool.waiting,
         waiting_workloads=pool.waiting,
     )
@@ -84,8 +84,8 @@ def queues(scheduler: Scheduler) -> Queues:
     waiting_for: dict[str, dict[str, int]] = {}
     for (queue, code), count in sorted(status.waiting_by_reason(scheduler).items()):
         waiting_for.setdefault(queue, {})[code] = count
-    usage = [each for each in status.usage(scheduler) if each.kind == "queue"]
-    return Queues(pool=scheduler.pool, seq=scheduler.seq, queues=usage, waiting_for=waiting_for)
+    listed = [each for each in usage.usage(scheduler) if each.kind == "queue"]
+    return Queues(pool=scheduler.pool, seq=scheduler.seq, queues=listed, waiting_for=waiting_for)
 
 
 def workload_page(scheduler: Scheduler, query: WorkloadQuery) -> WorkloadPage:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
-from pipeline.core import status
+from pipeline.core import usage
 from pipeline.core.quota.resolution import follows_cluster
 from pipeline.core.resources import Resources, add
 from pipeline.replay.jobs import AWAITING_CONTAINER, Job, Spell, main_reason
@@ -132,7 +132,7 @@ class PoolTally:
         leaves = [name for name in config.queues if name not in parents]
         self._quota = {}
         for name in {**dict.fromkeys(self.queues), **config.queues}:
-            guaranteed = status.guaranteed(self.pool.scheduler, name) if name in config.queues else {}
+            guaranteed = usage.guaranteed(self.pool.scheduler, name) if name in config.queues else {}
             if name in config.queues and config.queues[name].parent is None:
                 add(self._quota, guaranteed)
             if name not in parents:
@@ -146,7 +146,7 @@ class PoolTally:
     def _read_use(self, queues: Iterable[str], now: int) -> None:
         changed: list[Meter] = []
         for name in queues:
-            held, meters = status.held(self.pool.scheduler, name), self.queues[name].meters
+            held, meters = usage.held(self.pool.scheduler, name), self.queues[name].meters
             if not held.keys() <= meters.keys():
                 for resource in held:
                     meters.at(resource, now)

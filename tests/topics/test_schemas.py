@@ -4,7 +4,7 @@ from typing import get_args
 import pytest
 from jsonschema import Draft202012Validator
 
-from pipeline.core import status
+from pipeline.core import status, usage
 from pipeline.core.scheduler import Scheduler
 from tests.bus import run_allotter
 from topics.asyncapi import asyncapi
@@ -111,7 +111,7 @@ def test_the_other_outputs_pass(history):
     pools, _ = history
     letter = DeadLetter(pool="p", topic="t", partition=0, offset=0, index=0, code="unreadable", cause="bad")
     records = {
-        "usage": [plain(each) for pool in pools for each in status.usage(pool)],
+        "usage": [plain(each) for pool in pools for each in usage.usage(pool)],
         "demand": [plain(each) for pool in pools for each in status.demand(pool)],
         "config": [plain(pool.config) for pool in pools],
         "dead-letter": [json.loads(letter.encode_with(b"\xff"))],

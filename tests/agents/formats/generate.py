@@ -15,7 +15,7 @@ from agents.scheduling.batch import Batch, Outputs
 from agents.scheduling.partition import Partition
 from agents.settings import Settings
 from agents.telemetry import Telemetry
-from pipeline.core import status
+from pipeline.core import status, usage
 from topics.codec import encode
 from topics.journal import JournalRecord, Source
 from topics.state import Progress
@@ -47,7 +47,7 @@ def facts_of(scheduler):
         "seq": scheduler.seq,
         "running": sorted([task.workload, task.task, task.attempt, task.node] for task in tasks),
         "waiting": sorted(each.workload for each in status.workloads(scheduler, waiting=True)),
-        "used": {each.name: each.used for each in status.usage(scheduler) if each.kind == "queue"},
+        "used": {each.name: each.used for each in usage.usage(scheduler) if each.kind == "queue"},
         "timer": scheduler.next_timer(),
     }
 

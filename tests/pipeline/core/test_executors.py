@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.core import status
+from pipeline.core import status, usage
 from tests.pipeline.core.driver import (
     Driver,
     configure,
@@ -104,7 +104,7 @@ def test_a_busy_cluster_adopted_in_any_order_books_exactly_what_runs(seed):
     for event in events:
         pool.send(event)
     assert [each.devices["gpu"] for each in status.nodes(pool.scheduler)] == [[1, 0.5], [0, 0, 0, 1]]
-    lab = next(usage for usage in status.usage(pool.scheduler) if usage.name == "lab")
+    lab = next(each for each in usage.usage(pool.scheduler) if each.name == "lab")
     assert {flavor: used["gpu"].used for flavor, used in lab.flavors.items()} == {"t4": 0.5, "a100": 3}
     assert pool.send(configure(**settings), submit("new", {"gpu": 1}, queue="lab"))[1].devices == (0,)
 

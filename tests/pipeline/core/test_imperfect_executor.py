@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from pipeline.core import status
+from pipeline.core import status, usage
 from tests.pipeline.core.driver import Driver, finish, kind, node, quota, submit
 
 STOP_TIMEOUT = 8
@@ -111,4 +111,4 @@ def test_no_two_tasks_share_room_and_a_resync_leaves_nothing(seed):
                 executor.act(now, decision)
     assert executor.slow_stops
     assert not executor.processes and not pool.scheduler.state.workloads and not pool.scheduler.state.stops
-    assert all(not usage.used for usage in status.usage(pool.scheduler))
+    assert all(not each.used for each in usage.usage(pool.scheduler))

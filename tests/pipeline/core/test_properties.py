@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from pipeline.core import status
+from pipeline.core import status, usage
 from pipeline.core.ordering import polls
 from pipeline.core.scheduler import Scheduler
 from tests.pipeline.core.driver import Driver
@@ -35,7 +35,7 @@ def test_restoring_after_any_cycle_changes_no_later_decision(seed):
         assert list(status.workloads(scheduler)) == list(status.workloads(twin))
         assert status.nodes(scheduler) == status.nodes(twin)
         assert status.demand(scheduler) == status.demand(twin)
-        assert status.usage(scheduler) == status.usage(twin)
+        assert usage.usage(scheduler) == usage.usage(twin)
         assert sum(status.waiting_by_reason(scheduler).values()) == scheduler.state.waiting
 
     pool = run(Traffic(seed), read_views if seed % 3 == 0 else lambda pool: None)
@@ -49,9 +49,9 @@ def test_usage_is_the_sum_of_what_is_held(seed):
         for workload in status.workloads(pool.scheduler, waiting=False):
             held.update(workload.requests)
         tops = Counter()
-        for usage in status.usage(pool.scheduler):
-            if usage.kind == "queue" and usage.parent is None:
-                tops.update(usage.used)
+        for each in usage.usage(pool.scheduler):
+            if each.kind == "queue" and each.parent is None:
+                tops.update(each.used)
         assert dict(tops) == pytest.approx(dict(held))
 
     run(Traffic(seed), compare)

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.core import status
+from pipeline.core import status, usage
 from pipeline.core.resources import add, bounded_by, ceiling, dominant_share, subtract
 from tests.pipeline.core.driver import Driver, change, configure, finish, named, node, quota, story, submit
 
@@ -77,7 +77,7 @@ def test_percentages_follow_the_ready_nodes():
     assert pool.running() == ["x"]
     assert named(pool.send(node("n2", {"cpu": 8})), "admitted") == ["y"]
     assert pool.send(node("n2", state="cordoned")) == []
-    assert status.guaranteed(pool.scheduler, "a") == {"cpu": 4000}
+    assert usage.guaranteed(pool.scheduler, "a") == {"cpu": 4000}
 
 
 def test_group_and_user_limits_give_request_usage_and_limit():

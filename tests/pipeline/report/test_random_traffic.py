@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from pipeline.core import status
+from pipeline.core import usage
 from pipeline.diff.comparison import Comparison
 from pipeline.diff.recorded import RecordedReplay
 from pipeline.diff.traffic import traffic
@@ -46,7 +46,7 @@ def drive(seed, results):
 def check(history):
     scheduler = history.pool.scheduler
     tops = (name for name, queue in scheduler.state.tree.queues.items() if queue.parent is None)
-    assert levels(history.meters) == sum((Counter(status.held(scheduler, name)) for name in tops), Counter())
+    assert levels(history.meters) == sum((Counter(usage.held(scheduler, name)) for name in tops), Counter())
     assert history.jobs.keys() == scheduler.state.workloads.keys()
     if scheduler.config.placement != "containers":
         assert levels(history.waiting).total() == scheduler.state.waiting
