@@ -4,6 +4,7 @@ import io
 import json
 import re
 import shutil
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, lookup
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -58,6 +59,8 @@ class TextFile:
         return text.removeprefix("\ufeff")
 
     def lines(self, errors: str = "strict") -> Iterator[str]:
+        if lookup(self._encoding).name == "utf-8" and self.raw(2) in (BOM_UTF16_LE, BOM_UTF16_BE):
+            errors = "strict"  # leniency is for stray bytes, and would hide that no line can be read
         with self._open(errors) as stream:
             while line := stream.readline(MAX_LINE + 1):
                 if len(line) > MAX_LINE:

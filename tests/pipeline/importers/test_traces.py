@@ -52,6 +52,14 @@ def test_swf(imported, examples):
     ]
 
 
+@pytest.mark.parametrize(("format", "name"), [("swf", "cluster.swf"), ("yarn-log", "resourcemanager.log")])
+def test_utf_16_names_the_flag_that_reads_it(imported, examples, format, name):
+    content = (examples / name).read_text().encode("utf-16")
+    with pytest.raises(InputError, match="--encoding"):
+        imported(format, content)
+    assert imported(format, content, encoding="utf-16").events == imported(format, examples / name).events
+
+
 def test_swf_queues_and_memory(imported):
     text = (
         "; Caf\xe9\n; MaxProcs: 8\n".encode("latin-1")
