@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Final, cast
+from typing import Any, BinaryIO, Final, cast
 from uuid import uuid4
 
 from topics.errors import InputError
@@ -65,7 +65,7 @@ def _is_compressed(path: str | Path) -> bool:
     return Path(path).suffix.lower() == ".gz"
 
 
-def _unless_gzip(stream: io.BufferedReader, path: str | Path) -> BinaryIO:
+def _unless_gzip(stream: "io.BufferedReader[Any]", path: str | Path) -> BinaryIO:
     """Whatever reads it next would blame the encoding."""
     if stream.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC):
         raise InputError(f"{input_name(path)}: this is compressed; pipe it through zcat, or name it *.gz")
