@@ -12,6 +12,7 @@ if os.environ.get("COMPILE_CORE") == "1":
     # msgspec builds its structs from annotations that compiling would erase.
     sources = sorted(Path("pipeline/core").rglob("[!_]*.py"))
     modules = [str(path) for path in sources if "from msgspec import Struct" not in path.read_text()]
-    extensions = mypycify(modules, opt_level="2", debug_level="0", group_name="pipeline.core.compiled")
+    level = os.environ.get("MYPYC_OPT_LEVEL", "2")
+    extensions = mypycify(modules, opt_level=level, debug_level="0", group_name="pipeline.core.compiled")
 
 setup(ext_modules=extensions)

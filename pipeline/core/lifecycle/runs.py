@@ -113,20 +113,20 @@ def _is_clear(claims: dict[Node, list[Task]], among: dict[Node, None]) -> bool:
 
 
 def _match_gang(pool: Pool, run: Run) -> None:
+    racks: dict[Part, list[str]] = {}  # near what each pod set prefers
     for task in run.tasks.values():
-        if task.node is not None:
-            match(pool, task, task.node, _locality(pool, task, task.node))
-            if task.node.stops:
-                pool.cluster.recount(task.node)
-
-
-def _locality(pool: Pool, task: Task, node: Node) -> Locality | None:
-    wishes = task.run.workload.pod_set(task.part)
-    if not wishes.hosts and not wishes.racks:
-        return None
-    if node.name in wishes.hosts:
-        return "node"
-    return "rack" if node.labels.get("rack") in pool.cluster.racks_near(wishes) else "any"
+        node, wishes = task.node, run.workload.pod_set(task.part)
+        if node is None:
+            continue
+        locality: Locality | None = None
+        if wishes.hosts or wishes.racks:
+            if task.part not in racks:
+                racks[task.part] = pool.cluster.racks_near(wishes)
+            near = node.labels.get("rack") in racks[task.part]
+            locality = "node" if node.name in wishes.hosts else "rack" if near else "any"
+        match(pool, task, node, locality)
+        if node.stops:
+            pool.cluster.recount(node)
 
 
 def start_deferred(pool: Pool) -> None:

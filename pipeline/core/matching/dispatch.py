@@ -77,7 +77,9 @@ class Dispatcher:
         inventory = self._inventory
         searched = now - owner.search_start(container.since, now)
         for scope, wait in inventory.rules.waits(container.reused).items():
-            if wait <= searched and (wish := choose_wish(container, tiers, scope, inventory)):
+            if wait > searched or (scope == "container" and container.id not in inventory.targets):
+                continue
+            if wish := choose_wish(container, tiers, scope, inventory):
                 return self._assign(wish, container, scope)
         return False
 

@@ -21,7 +21,6 @@ class Inventory:
         "changed",
         "cluster",
         "containers",
-        "homeless",
         "hosts",
         "nodes_in_use",
         "owners",
@@ -30,6 +29,7 @@ class Inventory:
         "shared",
         "shunned",
         "stirred",
+        "targets",
         "touched",
         "unblocked",
         "waiting",
@@ -43,7 +43,7 @@ class Inventory:
         self.containers: dict[str, Container] = {}
         self.waiting: dict[int, Wish] = {}  # by the rank of each request
         self._wishes: dict[Hashable, Wish] = {}
-        self.homeless = 0  # over all tiers
+        self.targets: dict[str, int] = {}  # how many wishes name each container
         self.hosts: dict[str, Host] = {}
         self.nodes_in_use = 0
         self.shared = Owner(SHARED)
@@ -146,7 +146,8 @@ class Inventory:
 
     def _begin_wish(self, wish: Wish) -> Wish:
         self._wishes[wish.key] = wish
-        self.homeless += wish.homeless
+        if wish.target is not None:
+            self.targets[wish.target] = self.targets.get(wish.target, 0) + 1
         for name in wish.hosts:
             self.host(name).wishes[wish] = None
         wish.locate(self._racks_of_hosts(wish))
@@ -154,7 +155,8 @@ class Inventory:
 
     def _end_wish(self, wish: Wish) -> None:
         del self._wishes[wish.key]
-        self.homeless -= wish.homeless
+        if wish.target is not None and (others := self.targets.pop(wish.target) - 1):
+            self.targets[wish.target] = others
         for name in wish.hosts:
             host = self.hosts[name]
             del host.wishes[wish]
@@ -221,10 +223,9 @@ class Inventory:
 
     def awaiting(self, container: Container) -> list[Tier]:
         """The top tiers with requests that other idle containers may be leaving to this idle one."""
-        idle = container.host.idle
-        crowded = len(idle) > 1
-        if container.id not in idle or not (crowded or self.homeless):
+        if container.id not in self.targets or container.id not in container.host.idle:
             return []
+        crowded = len(container.host.idle) > 1
         tops = self.tops(self.owners[container.owner])
         return [tier for tier in tops if (crowded or tier.homeless) and tier.targets(container.id)]
 

@@ -6,9 +6,11 @@ import pytest
 
 from pipeline.core import status, usage
 from pipeline.core.ordering import polls
+from pipeline.core.placement.cluster import Cluster
+from pipeline.core.quota.plans import Plan
 from pipeline.core.scheduler import Scheduler
 from tests.pipeline.core.driver import Driver
-from tests.pipeline.core.traffic import Traffic
+from tests.pipeline.core.traffic import Rivals, Traffic
 from topics.codec import convert_event
 
 CYCLES = 70
@@ -88,18 +90,32 @@ class Contended(Traffic):
         return self.submission(now) if self.rng.random() < 0.2 else super().event(now, decisions)
 
 
+def without_shortcuts(patch):
+    """Every line is examined at every turn, by the full search, on rankings of all nodes."""
+    make_plan = Plan.__init__
+
+    def make_general_plan(plan, *arguments):
+        make_plan(plan, *arguments)
+        plan.sole = None
+
+    patch.setattr(Plan, "__init__", make_general_plan)
+    patch.setattr(Cluster, "_narrow_staples", lambda cluster, part: None)
+    patch.setattr(polls, "bars_to_start", lambda pool, line: None)
+    patch.setattr(polls, "beyond_guarantee", lambda plan: [])
+
+
 @pytest.mark.parametrize("seed", range(300, 324))
-def test_parking_changes_no_decision(seed, monkeypatch):
-    traffic = Contended(seed, placement="nodes" if seed % 4 else "none")
-    parking, sleepless, decisions = Scheduler(), Scheduler(), []
+@pytest.mark.parametrize("kind", [Contended, Rivals])
+def test_parking_and_shortcuts_change_no_decision(kind, seed, monkeypatch):
+    traffic = kind(seed, placement="nodes" if seed % 4 else "none")
+    quick, thorough, decisions = Scheduler(), Scheduler(), []
     for second in range(100):
         events = [
             convert_event(each)
             for each in (traffic.cycle(second, decisions) if second else traffic.first_events())
         ]
-        outcome = parking.cycle(second * 1000, events)
+        outcome = quick.cycle(second * 1000, events)
         with monkeypatch.context() as patch:
-            patch.setattr(polls, "bars_to_start", lambda pool, line: None)
-            patch.setattr(polls, "beyond_guarantee", lambda plan: [])
-            assert sleepless.cycle(second * 1000, events) == outcome
+            without_shortcuts(patch)
+            assert thorough.cycle(second * 1000, events) == outcome
         decisions += outcome.decisions

@@ -188,3 +188,39 @@ class Traffic:
 
     def cycle(self, now, decisions):
         return [self.event(now, decisions) for _ in range(self.rng.choice([0, 1, 1, 1, 2, 4]))]
+
+
+class Rivals(Traffic):
+    """Many plain queues with a backlog, which keep crossing their small guarantees."""
+
+    def __init__(self, seed, placement):
+        super().__init__(seed, placement)
+        self.rich = False
+        self.queues = [f"q{index}" for index in range(9)]
+
+    def config(self):
+        flavors = self.rng.choice([["x"], ["x"], ["x", "y"]])
+        rivals = {name: self.queue(self.rng.choice(["org", "org", "team"]), flavors) for name in self.queues}
+        return {"placement": self.placement, "queues": {"org": {}, "team": {"parent": "org"}, **rivals}}
+
+    def queue(self, parent, flavors):
+        resources = {"cpu": self.rng.randint(2, 8), "gpu": self.rng.randint(0, 2)}
+        return {
+            "parent": parent,
+            "quotas": [{"flavor": name, "resources": resources} for name in flavors],
+            **self.some(0.1, tier=[1], order=["greedy", "strict-fifo"]),
+        }
+
+    def pod_set(self):
+        return super().pod_set() | self.some(0.03, requests=[{"gpu": 1}, {}])
+
+    def event(self, now, decisions):
+        rng = self.rng
+        running = {d.workload: kind(d) for d in decisions if kind(d) in ("admitted", "finished")}
+        running = [name for name, status in running.items() if status == "admitted"]
+        if running and rng.random() < 0.4:
+            return finish(rng.choice(running))
+        return self.submission(now) | {"queue": rng.choice(self.queues)}
+
+    def cycle(self, now, decisions):
+        return [self.event(now, decisions) for _ in range(self.rng.choice([1, 1, 2, 3, 8]))]

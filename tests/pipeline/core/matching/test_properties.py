@@ -34,6 +34,7 @@ class Traffic:
         self.priorities = random.choice([[0], [0, 1, 2]])
         self.labelled = set(NODES[:2])
         self.names = 0
+        self.latest = self.new_facts()
 
     def accepts(self, node):
         return node in self.labelled
@@ -42,6 +43,12 @@ class Traffic:
         return f"c{self.random.randint(max(0, self.names - 12), self.names + 2)}"
 
     def facts(self):
+        """Alike requests are indexed as one, so many are like the last."""
+        if self.random.random() < 0.6:
+            self.latest = self.new_facts()
+        return self.latest
+
+    def new_facts(self):
         random = self.random
         return {
             "size": random.choice(SIZES),
