@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import require
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +36,7 @@ def python(*arguments, cwd, **environment):
     return done.stdout.splitlines()
 
 
+@pytest.mark.timeout(600)
 def test_the_compiled_core_writes_the_same_bytes(tmp_path):
     require(shutil.which("cc"), "a C compiler")
     for name in ("allotter", "agents", "pipeline", "topics", "tests"):

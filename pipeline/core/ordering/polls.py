@@ -129,7 +129,7 @@ class Poll:
         return sorted([line.place for gate in self._gates for line in gate.by_queue.get(queue, ())])
 
     def _behind(self, head: Place, lines: QueueLines, candidates: list[Place]) -> list[Place]:
-        others = [place for place in candidates if place is not head]
+        others = [place for place in candidates if place[1] is not head[1]]
         first = [head] if len(others) < len(candidates) else []
         if lines.strict:
             self._behind_a_head += [line for _, line in others]
