@@ -10,7 +10,7 @@ from pipeline.core.resources import Resources
 class Ordered(Protocol):
     @property
     def order(self) -> Any:
-        """Unique within a line. It may rise unannounced, but after a fall the member must be added again."""
+        """No two members share it. It may rise unannounced, but after a fall the member must be added again."""
 
 
 Member = TypeVar("Member", bound=Ordered)
@@ -42,17 +42,17 @@ class Line(Generic[Member]):
     __slots__ = ("_heap", "_views", "members")
 
     def __init__(self) -> None:
-        self.members: dict[Member, None] = {}
+        self.members: dict[Member, Any] = {}  # with the order of the listing that counts
         self._heap: _Heap[Member] = []
         self._views: dict[Hashable, _Heap[Member]] | None = None
 
     def add(self, member: Member) -> None:
         members, listing = self.members, (member.order, id(member), member)
-        members[member] = None
+        members[member] = member.order
         heappush(self._heap, listing)
         longest = 2 * len(members) + _SLACK
         if len(self._heap) > longest:
-            self._heap = sorted([(each.order, id(each), each) for each in members])
+            self._heap = sorted([(order, id(each), each) for each, order in members.items()])
         if self._views:
             self._views = {name: view for name, view in self._views.items() if len(view) < longest}
             for view in self._views.values():
@@ -72,7 +72,10 @@ class Line(Generic[Member]):
         return found
 
     def first_in_view(self, name: Hashable, test: Callable[[Member], bool]) -> Member | None:
-        """For a lasting test, known by `name`. A member that fails is not tested until it is added again."""
+        """For a lasting test, known by `name`. A member that fails is not tested until it is added again.
+
+        It is only for members whose order does not change while they are listed.
+        """
         if test(first := self.first()):
             return first
         if self._views is None or len(self._views) > _MAX_VIEWS:
@@ -84,11 +87,12 @@ class Line(Generic[Member]):
     def _top(self, heap: _Heap[Member]) -> Member | None:
         while heap:
             order, identity, member = heap[0]
-            if member not in self.members:
+            if self.members.get(member) != order:
                 heappop(heap)
             elif order == member.order:
                 return member
             else:
+                self.members[member] = member.order
                 heapreplace(heap, (member.order, identity, member))
         return None
 

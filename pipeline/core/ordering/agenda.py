@@ -177,7 +177,8 @@ class Agenda:
                 for lines in self.queues.values():
                     for filed in lines.by_key.values():
                         self._file_under(filed, [])
-            self._file_under(line, lacked)
+            if not line.files:
+                self._file_under(line, lacked)
 
     def _file_under(self, line: Line, lacked: list[Charges]) -> None:
         """The line has to borrow until its queue has one of these to spare. With none, it may not have to."""
@@ -204,9 +205,7 @@ class Agenda:
         self._gates.ease(gauge)
 
     def open_gates(self) -> list[Gate]:
-        if not self._gates.by_gauge:
-            return []
-        self._cluster.refresh()
+        self._cluster.refresh()  # this can move a gauge, which must not happen between a bar and its gate
         if self._cluster.eased:
             for demand in self._cluster.eased:
                 self._gates.ease(demand)

@@ -1,4 +1,4 @@
-"""Lines that have had to borrow, filed under the part of their queue's guarantee that they would need.
+"""Lines that have had to borrow, filed under the part of their queue's guarantee that they need at least.
 
 A queue at the edge of its guarantee crosses it with every start and finish. Its lines stay where they are
 meanwhile, and only whole files are listed and unlisted.
@@ -7,7 +7,7 @@ meanwhile, and only whole files are listed and unlisted.
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 from pipeline.core.quota.accounts import Account, Charges, exceeds_quota
 from pipeline.core.quota.bounds import Slot
@@ -17,10 +17,17 @@ if TYPE_CHECKING:
     from pipeline.core.ordering.lines import Entry, Line
     from pipeline.core.ordering.rosters import Roster
 
+_SIGNIFICANT_BITS: Final = 5
+
 _Amounts: TypeAlias = tuple[tuple[Slot, int], ...]
 
 _Listing: TypeAlias = tuple[int, int, "File"]
 """What a file is sorted by, and its `id` to break ties."""
+
+
+def _rounded_down(amount: int) -> int:
+    shift = max(0, amount.bit_length() - _SIGNIFICANT_BITS)
+    return amount >> shift << shift
 
 
 class Margin:
@@ -121,8 +128,10 @@ class Margins:
         return [file.charges for file in files]
 
     def _file_for(self, queue: Queue, needed: Charges) -> File:
-        """Resources that no queue has run short of would only split the files."""
-        charges = [charge for charge in needed if charge[0].slot in self._scarce]
+        """Resources that no queue has run short of, and exact amounts, would only split the files."""
+        charges = [
+            (account, _rounded_down(amount)) for account, amount in needed if account.slot in self._scarce
+        ]
         amounts = tuple([(account.slot, amount) for account, amount in charges])
         if amounts not in self._margins:
             self._margins[amounts] = Margin(amounts)

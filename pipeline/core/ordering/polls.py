@@ -38,7 +38,10 @@ def examine(pool: Pool, line: Line, reservations: Reservations | None) -> Start 
 
 
 class Poll:
-    """The agenda's lists are being walked, so what is learnt of their lines is kept until `update_agenda`."""
+    """The agenda's lists are being walked, so what is learnt of their lines is kept until `update_agenda`.
+
+    No gauge may move meanwhile.
+    """
 
     def __init__(self, pool: Pool, gates: list[Gate]) -> None:
         self._pool = pool

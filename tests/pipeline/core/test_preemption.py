@@ -130,3 +130,21 @@ def test_a_guarantee_is_reclaimed_from_a_removed_queue(fair):
     del queues["b"]
     pool.send(configure(placement="none", fair_sharing=fair, queues=queues))
     assert named(pool.send(cpus("owner", 4, queue="a")), "preempted") == ["left"]
+
+
+def test_a_preemptor_parked_in_the_turn_in_which_a_node_grew_is_woken_later():
+    queues = {
+        "org": {},
+        "team": {"parent": "org"},
+        "a": {"parent": "team", "quotas": quota(cpu=0), "preemption": {"within_queue": "lower-priority"}},
+        "b": {"parent": "team", "quotas": quota(cpu=10)},
+        "c": {"parent": "org", "quotas": quota(cpu=4)},
+    }
+    pool = Driver(node("n", {"cpu": 100}), queues=queues)
+    cores = {"b1": 3, "b2": 3, "a1": 1, "c1": 6, "c2": 1}
+    pool.send(*(submit(name, {"cpu": cpu}, queue=name[0]) for name, cpu in cores.items()))
+    pool.send(
+        finish("c2"), submit("big", {"cpu": 5}, queue="a", priority=5), submit("a2", {"cpu": 1}, queue="a")
+    )
+    assert "big" not in pool.running()
+    assert "big" in named(pool.send(finish("b1")), "admitted")
