@@ -15,6 +15,7 @@ Timestamp: TypeAlias = int | float | str
 Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_FRACTIONS: Final = [f".{millis:03}Z" for millis in range(1000)]
 _LATEST_SECOND: Final = 10**11  # the year 5138; anything later is milliseconds by mistake
 
 
@@ -43,7 +44,7 @@ def _seconds_of_date(text: str) -> float:
 
 
 def format_time(millis: int) -> str:
-    return f"{_format_second(millis // 1000)}.{millis % 1000:03}Z"
+    return _format_second(millis // 1000) + _FRACTIONS[millis % 1000]
 
 
 @lru_cache(maxsize=16)

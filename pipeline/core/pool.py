@@ -141,7 +141,7 @@ class Pool:
         if now > self.now:
             self.now = now
             self.time = format_time(now)
-        expired = self.tombstones.expire(self.now, self.config.retention)
+        expired = self.tombstones.expire(self.now)
         if self.changes is not None:
             self.changes.rows.update(dict.fromkeys(["progress", *expired]))
 
@@ -224,8 +224,7 @@ class Pool:
             self.changes.queues.update(dict.fromkeys(self.tree.queues))
 
     def remember_use(self, queue: Queue) -> None:
-        """Call before what a queue holds changes."""
-        if self.history.half_life:
-            for level in queue.path:
-                self.history.record(level, self.now)
-                self.touch("history/" + level.name)
+        """Call before what a queue holds changes, if past use counts."""
+        for level in queue.path:
+            self.history.record(level, self.now)
+            self.touch("history/" + level.name)

@@ -144,7 +144,7 @@ class Scheduler:
             nodes.announce_drained(pool)
         if pool.unannounced:
             announce(pool)
-        pool.agenda.tidy()
+        pool.agenda.gates.tidy()
 
     def _start_all(self) -> None:
         pool = self.state

@@ -13,21 +13,24 @@ class Tombstones:
         self.entries: dict[str, tuple[int, int]] = {}  # serial and time
         self.serial = 0
         self._oldest_first: deque[str] = deque()
+        self.retain(Retention())
+
+    def retain(self, retention: Retention) -> None:
+        self._most, self._millis = retention.ids, to_millis(retention.seconds)
 
     def add(self, key: str, now: int) -> None:
         self.serial += 1
-        self.restore(key, self.serial, now)
-
-    def restore(self, key: str, serial: int, time: int) -> None:
-        """Call in order of serial."""
-        self.entries[key] = (serial, time)
+        self.entries[key] = (self.serial, now)
         self._oldest_first.append(key)
 
-    def expire(self, now: int, retention: Retention) -> list[str]:
+    def restore(self, entries: dict[str, tuple[int, int]]) -> None:
+        """They must be in order of serial."""
+        self.entries, self._oldest_first = entries, deque(entries)
+
+    def expire(self, now: int) -> list[str]:
         expired = []
-        horizon = now - to_millis(retention.seconds)
         keys = self._oldest_first
-        while keys and (len(keys) > retention.ids or self.entries[keys[0]][1] < horizon):
+        while keys and (len(keys) > self._most or now - self.entries[keys[0]][1] > self._millis):
             key = keys.popleft()
             del self.entries[key]
             expired.append(key)

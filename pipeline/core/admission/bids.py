@@ -115,8 +115,6 @@ class Start:
         self.spots = spots
         self.victims: dict[Run, str] = {}  # each with the code of the reason
 
-    def is_whole(self) -> bool:
-        return self.counts is self.plan.shape.counts
-
     def amounts(self) -> dict[Account, int]:
-        return self.assignment.amounts if self.is_whole() else amounts_of(self.assignment.options, self.counts)
+        is_whole = self.counts == self.plan.shape.counts
+        return self.assignment.amounts if is_whole else amounts_of(self.assignment.options, self.counts)

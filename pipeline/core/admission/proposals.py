@@ -52,7 +52,7 @@ def propose(
 def without_a_search(pool: Pool, workload: Workload, plan: Plan, shunned: Shunned) -> Start | None:
     """At the full size and without victims, if its plan leaves nothing to choose."""
     sole = plan.sole
-    if sole is None or (level := _level_if_covered(sole)) is None:
+    if sole is None or (level := _level_if_covered(sole) if plan.queue.quotas else 0) is None:
         return None
     on_nodes = pool.config.placement == "nodes"
     spots = place(pool.cluster, [_sole_member(pool, workload, plan, sole)], shunned) if on_nodes else {}

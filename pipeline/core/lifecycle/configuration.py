@@ -99,6 +99,7 @@ def derive(pool: Pool, retired: dict[str, str | None], scorer: Scorer) -> None:
     config = pool.config
     pool.layout += 1
     pool.timers = Timers()
+    pool.tombstones.retain(config.retention)
     pool.history.half_life = 0 if config.usage_half_life is None else max(1, to_millis(config.usage_half_life))
     pool.failing = {}
     for name in pool.failures:

@@ -33,7 +33,7 @@ def admit(pool: Pool, start: Start) -> None:
 def start_run(pool: Pool, start: Start) -> None:
     """The workload must not wait, and its victims must be gone."""
     workload, assignment, shape = start.workload, start.assignment, start.workload.shape
-    pod_sets = assignment.pod_sets if start.is_whole() else assignment.admitted(shape, start.counts)
+    pod_sets = assignment.pod_sets if start.counts == shape.counts else assignment.admitted(shape, start.counts)
     run = Run(workload, pool.seq + 1, pool.now, pool.config.placement, pod_sets)
     run.charges, run.counters = assignment.charges, start.plan.counters
     for part in shape.parts:
@@ -73,7 +73,8 @@ def begin_run(pool: Pool, run: Run, amounts: dict[Account, int]) -> None:
     """Charge it and emit `admitted`. `amounts` are its charges, if any of them may be borrowed."""
     workload = run.workload
     workload.run = run
-    pool.remember_use(workload.queue)
+    if pool.history.half_life:
+        pool.remember_use(workload.queue)
     enter_run(pool, run)
     borrowed: dict[str, dict[str, Number]] = {}
     for account, amount in amounts.items():
@@ -178,21 +179,23 @@ def _close(pool: Pool, run: Run) -> None:
 
 
 def end_tasks(
-    pool: Pool, run: Run, tasks: Iterable[Task], outcome: Outcome, revoke: Reason | None, stopped: bool
+    pool: Pool, run: Run, tasks: list[Task], outcome: Outcome, revoke: Reason | None, stopped: bool
 ) -> None:
     """These tasks are over for good, and with the last of them the workload."""
-    workload = run.workload
-    note_outcome(workload, outcome)
+    workload, succeeded = run.workload, outcome == "succeeded"
+    if not succeeded:
+        note_outcome(workload, outcome)
     for task in tasks:
-        take_off(pool, task, revoke, stopped=stopped, reusable=outcome == "succeeded")
+        take_off(pool, task, revoke, stopped=stopped, reusable=succeeded)
+    if len(tasks) == len(run.tasks):
+        _close(pool, run)
+        finish(pool, workload, pool.seconds_since(run.started))
+        return
+    for task in tasks:
         del run.tasks[task.position]
         workload.finished |= 1 << task.position
         refund(pool, run, task.part, 1)
-    if run.tasks:
-        pool.touch_workload(workload)
-    else:
-        _close(pool, run)
-        finish(pool, workload, pool.seconds_since(run.started))
+    pool.touch_workload(workload)
 
 
 def note_outcome(workload: Workload, outcome: Outcome) -> None:

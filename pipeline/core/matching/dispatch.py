@@ -30,8 +30,8 @@ class Dispatcher:
             inventory.stirred = False
             if inventory.unblocked:
                 inventory.wake_unblocked()
-            for owner in list(inventory.touched.values()):
-                if owner is not inventory.shared:
+            if len(inventory.touched) > 1:
+                for owner in [owner for owner in inventory.touched.values() if owner is not inventory.shared]:
                     self._serve(owner, now)
             self._serve(inventory.shared, now)
 
@@ -135,7 +135,8 @@ class Dispatcher:
         inventory.dequeue(wish.order)
         attempt = inventory.cluster.match(request, container.id, container.host.name, locality)
         inventory.start(container, request, attempt)
-        self._preemptor.started(container, request)
+        if inventory.rules.preempts:
+            self._preemptor.started(container, request)
         if backlog.view == view:
             return False
         inventory.stirred |= wish.owner != container.owner

@@ -7,7 +7,7 @@ by any change. Parking only saves work. Decisions are the same with every line a
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 
-from pipeline.core.gauges import Bar, Gauge
+from pipeline.core.gauges import Bar
 from pipeline.core.ordering.gates import Gate, Gates
 from pipeline.core.ordering.lines import Line, Place
 from pipeline.core.ordering.margins import Margins
@@ -56,7 +56,7 @@ class Agenda:
         self.margins = Margins()
         self._cluster = cluster
         self._size = size
-        self._gates = Gates()
+        self.gates = Gates()
         self._restless: dict[Line, None] = {}
 
     def add(self, workload: Workload, key: tuple[object, ...], plan: Plan, may_evict: bool) -> None:
@@ -131,7 +131,7 @@ class Agenda:
             del awake[bisect_left(awake, line.place)]
         elif line.gates:
             self.queues[line.queue].unpark(line)
-            self._gates.unpark(line)
+            self.gates.unpark(line)
         elif self._restless:
             self._restless.pop(line, None)
 
@@ -143,7 +143,7 @@ class Agenda:
             self._restless[line] = None
             return
         for bar in bars:
-            self._gates.park(line, bar)
+            self.gates.park(line, bar)
         self.queues[line.queue].park(line)
 
     def wake_restless(self) -> None:
@@ -195,32 +195,26 @@ class Agenda:
 
     def refunded(self, queue: Queue, charges: Charges) -> None:
         self.margins.use_changed(queue)
-        for account, _ in charges if self._gates.by_gauge else ():
+        for account, _ in charges if self.gates.by_gauge else ():
             level: Account | None = account
             while level is not None:
-                self._gates.ease(level)
+                self.gates.ease(level)
                 level = level.parent
-
-    def ease(self, gauge: Gauge) -> None:
-        self._gates.ease(gauge)
 
     def open_gates(self) -> list[Gate]:
         self._cluster.refresh()  # this can move a gauge, which must not happen between a bar and its gate
         if self._cluster.eased:
             for demand in self._cluster.eased:
-                self._gates.ease(demand)
-                self._gates.ease(demand.offers)
+                self.gates.ease(demand)
+                self.gates.ease(demand.offers)
             self._cluster.eased.clear()
-        return self._gates.opened()
+        return self.gates.opened()
 
     def is_calm(self) -> bool:
         """Whether no line at all could start."""
         if self._restless or self.awake.unfiled or self.awake.filed:
             return False
-        return not self._gates.by_gauge or not self.open_gates()
+        return not self.gates.by_gauge or not self.open_gates()
 
     def has_lines(self, queue: Queue) -> bool:
         return queue in self.queues and bool(self.queues[queue].by_key)
-
-    def tidy(self) -> None:
-        self._gates.tidy()

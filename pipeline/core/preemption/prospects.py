@@ -82,7 +82,7 @@ class Prospects:
     def _outdate(self, evictable: Evictable) -> None:
         if not evictable.count:
             evictable.count = 1
-            self._agenda.ease(evictable)
+            self._agenda.gates.ease(evictable)
             for node in evictable.room:
                 del self._on_node[node][evictable]
                 if not self._on_node[node]:
@@ -105,10 +105,10 @@ class Prospects:
         self._leaders.pop(queue.parent, None)
         if not refunded:
             for rivalry in self._rivalries.get(queue.parent, {}).values():
-                self._agenda.ease(rivalry)
+                self._agenda.gates.ease(rivalry)
         elif queue in self._refunds:
             self._refunds[queue].count += 1
-            self._agenda.ease(self._refunds[queue])
+            self._agenda.gates.ease(self._refunds[queue])
 
     def node_grew(self, node: Node) -> None:
         if node in self._on_node:

@@ -106,8 +106,7 @@ def _load_workloads(pool: Pool, kinds: dict[str, dict[str, bytes]]) -> None:
                 live.append(row)
             else:
                 dead.append((row.serial, f"{kind}/{name}", row.time))
-    for serial, key, time in sorted(dead):
-        pool.tombstones.restore(key, serial, time)
+    pool.tombstones.restore({key: (serial, time) for serial, key, time in sorted(dead)})
 
     further: dict[str, list[stored.TaskRow]] = defaultdict(list)
     for key, data in kinds["tasks"].items():
