@@ -10,6 +10,7 @@ from pipeline.core.placement.gangs import Member, Shunned, needs_only_room, plac
 from pipeline.core.placement.nodes import Node
 from pipeline.core.pool import Pool
 from pipeline.core.preemption.search import find_victims
+from pipeline.core.quota.accounts import Account
 from pipeline.core.quota.bounds import Slot
 from pipeline.core.quota.plans import Assignment, Plan, amounts_of
 from pipeline.core.workloads import Workload
@@ -52,7 +53,7 @@ def propose(
 def without_a_search(pool: Pool, workload: Workload, plan: Plan, shunned: Shunned) -> Start | None:
     """At the full size and without victims, if its plan leaves nothing to choose."""
     sole = plan.sole
-    if sole is None or (level := _level_if_covered(sole) if plan.queue.quotas else 0) is None:
+    if sole is None or (level := _level_if_covered(plan, sole.amounts)) is None:
         return None
     on_nodes = pool.config.placement == "nodes"
     spots = place(pool.cluster, [_sole_member(pool, workload, plan, sole)], shunned) if on_nodes else {}
@@ -62,7 +63,7 @@ def without_a_search(pool: Pool, workload: Workload, plan: Plan, shunned: Shunne
 def certain_level(pool: Pool, workload: Workload, plan: Plan) -> int | None:
     """The level of what `propose` would offer, where that is plain without placing it."""
     sole = plan.sole
-    if sole is None or workload.retries or (level := _level_if_covered(sole)) is None:
+    if sole is None or workload.retries or (level := _level_if_covered(plan, sole.amounts)) is None:
         return None
     if pool.config.placement != "nodes":
         return level
@@ -78,9 +79,12 @@ def _sole_member(pool: Pool, workload: Workload, plan: Plan, sole: Assignment) -
     return Member(part, sole.demand, part.count, workload.pod_set(part))
 
 
-def _level_if_covered(assignment: Assignment) -> int | None:
+def _level_if_covered(plan: Plan, amounts: dict[Account, int]) -> int | None:
+    """The borrow level, if there is quota for it. A queue without quotas covers anything."""
+    if not plan.queue.quotas:
+        return 0
     level = 0
-    for account, amount in assignment.amounts.items():
+    for account, amount in amounts.items():
         if amount > account.available():
             return None
         if account.used + amount > account.quota:
@@ -137,11 +141,10 @@ def _other_flavors(bid: Bid) -> Start | None:
         return None
     usable = [[option for option in choice.options if is_open_to(bid, option)] for choice in plan.choices]
     for options in islice(product(*usable), _COMBINATIONS):
-        amounts = amounts_of(options, bid.counts)
-        if all(amount <= account.available() for account, amount in amounts.items()):
+        level = _level_if_covered(plan, amounts_of(options, bid.counts))
+        if level is not None:
             assignment = plan.assignment(options)
             spots = bid.place(assignment)
             if spots is not None:
-                level = max((account.home(amount).height for account, amount in amounts.items()), default=0)
                 return bid.start(assignment, level, spots)
     return None
