@@ -19,8 +19,7 @@ def enter_run(pool: Pool, run: Run) -> None:
         tally.workloads += 1
         for part in workload.shape.parts:
             tally.count(part, run.live[part.index])
-    if pool.tree.preempts or pool.tree.reserving:
-        index_run(pool, run)
+    index_run(pool, run)
     pool.touch_workload(workload)
 
 
@@ -36,15 +35,13 @@ def leave_run(pool: Pool, run: Run) -> None:
     queue.running -= 1
     if user:
         pool.user(user).running.workloads -= 1
-    if pool.tree.preempts or pool.tree.reserving:
-        unindex_run(pool, run)
+    unindex_run(pool, run)
     pool.touch_workload(workload)
 
 
 def refund(pool: Pool, run: Run, part: Part, tasks: int) -> None:
     queue, charges = run.workload.queue, run.charges[part.index]
-    if pool.history.half_life:
-        pool.remember_use(queue)
+    pool.remember_use(queue)
     run.live[part.index] -= tasks
     for account, amount in charges:
         account.charge(-amount * tasks)

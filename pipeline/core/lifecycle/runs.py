@@ -73,8 +73,7 @@ def begin_run(pool: Pool, run: Run, amounts: dict[Account, int]) -> None:
     """Charge it and emit `admitted`. `amounts` are its charges, if any of them may be borrowed."""
     workload = run.workload
     workload.run = run
-    if pool.history.half_life:
-        pool.remember_use(workload.queue)
+    pool.remember_use(workload.queue)
     enter_run(pool, run)
     borrowed: dict[str, dict[str, Number]] = {}
     for account, amount in amounts.items():

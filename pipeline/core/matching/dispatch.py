@@ -135,8 +135,7 @@ class Dispatcher:
         inventory.dequeue(wish.order)
         attempt = inventory.cluster.match(request, container.id, container.host.name, locality)
         inventory.start(container, request, attempt)
-        if inventory.rules.preempts:
-            self._preemptor.started(container, request)
+        self._preemptor.started(container, request)
         if backlog.view == view:
             return False
         inventory.stirred |= wish.owner != container.owner

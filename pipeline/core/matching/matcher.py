@@ -132,8 +132,7 @@ class Matcher:
         attempt = None if held is None else held.tasks.pop(request, None)
         if held is None or attempt is None:
             return
-        if inventory.rules.preempts:
-            self._preemptor.stopped(request)
+        self._preemptor.stopped(request)
         if held.preempted:
             held.preempted = tuple(other for other in held.preempted if other != attempt)
         if held.tasks:
