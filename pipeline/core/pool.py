@@ -224,9 +224,7 @@ class Pool:
             self.changes.queues.update(dict.fromkeys(self.tree.queues))
 
     def remember_use(self, queue: Queue) -> None:
-        """Call before what a queue holds changes."""
-        if not self.history.half_life:
-            return
+        """Call before what a queue holds changes, if past use counts."""
         for level in queue.path:
             self.history.record(level, self.now)
             self.touch("history/" + level.name)

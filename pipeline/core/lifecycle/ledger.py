@@ -19,7 +19,8 @@ def enter_run(pool: Pool, run: Run) -> None:
         tally.workloads += 1
         for part in workload.shape.parts:
             tally.count(part, run.live[part.index])
-    index_run(pool, run)
+    if pool.tree.preempts or pool.tree.reserving:
+        index_run(pool, run)
     pool.touch_workload(workload)
 
 
@@ -35,13 +36,15 @@ def leave_run(pool: Pool, run: Run) -> None:
     queue.running -= 1
     if user:
         pool.user(user).running.workloads -= 1
-    unindex_run(pool, run)
+    if pool.tree.preempts or pool.tree.reserving:
+        unindex_run(pool, run)
     pool.touch_workload(workload)
 
 
 def refund(pool: Pool, run: Run, part: Part, tasks: int) -> None:
     queue, charges = run.workload.queue, run.charges[part.index]
-    pool.remember_use(queue)
+    if pool.history.half_life:
+        pool.remember_use(queue)
     run.live[part.index] -= tasks
     for account, amount in charges:
         account.charge(-amount * tasks)

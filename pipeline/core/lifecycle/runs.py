@@ -73,7 +73,8 @@ def begin_run(pool: Pool, run: Run, amounts: dict[Account, int]) -> None:
     """Charge it and emit `admitted`. `amounts` are its charges, if any of them may be borrowed."""
     workload = run.workload
     workload.run = run
-    pool.remember_use(workload.queue)
+    if pool.history.half_life:
+        pool.remember_use(workload.queue)
     enter_run(pool, run)
     borrowed: dict[str, dict[str, Number]] = {}
     for account, amount in amounts.items():

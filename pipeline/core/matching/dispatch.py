@@ -135,7 +135,8 @@ class Dispatcher:
         inventory.dequeue(wish.order)
         attempt = inventory.cluster.match(request, container.id, container.host.name, locality)
         inventory.start(container, request, attempt)
-        self._preemptor.started(container, request)
+        if inventory.rules.preempts:
+            self._preemptor.started(container, request)
         if backlog.view == view:
             return False
         inventory.stirred |= wish.owner != container.owner

@@ -236,7 +236,7 @@ class Inventory:
         self.unblocked.clear()
 
     def _end_idleness(self, container: Container) -> None:
-        if tiers := self.awaiting(container):
+        if container.id in self.targets and (tiers := self.awaiting(container)):
             self.stirred = True
             self.unblocked[container.host.name] = container.host
             for name in sorted([tier.owner for tier in tiers if tier.homeless]):

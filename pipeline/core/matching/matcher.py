@@ -132,7 +132,8 @@ class Matcher:
         attempt = None if held is None else held.tasks.pop(request, None)
         if held is None or attempt is None:
             return
-        self._preemptor.stopped(request)
+        if inventory.rules.preempts:
+            self._preemptor.stopped(request)
         if held.preempted:
             held.preempted = tuple(other for other in held.preempted if other != attempt)
         if held.tasks:
