@@ -151,6 +151,7 @@ def _jobs():
         [
             _submit("jobs", "limited", queue="limited", estimate=9000, checkpoint=60, preempts=False),
             _submit("jobs", "own-limit", time_limit=600, evictable=False, queued_since=0, request_id="applied"),
+            _submit("jobs", "traced", traceparent=f"00-{'1' * 32}-{'2' * 16}-01", tracestate="vendor=1"),
             _submit("jobs", "later", not_before=later, recorded_outcome="failed"),
             _submit("jobs", "elastic", **elastic),
             _submit("jobs", "pod-sets", requests={}, pod_sets=[elastic]),
@@ -183,6 +184,7 @@ def _large_pool(pool, **more):
         **dict.fromkeys(("backfill_above", "small_pool", "reserve_anyway_after"), 2),
         **dict.fromkeys(("reservations", "queue_depth", "backfill_depth", "preemption_steps"), 1),
         **dict.fromkeys(("victim_steps", "cheap_eviction", "urgent_eviction"), 4),
+        **dict.fromkeys(("fair_share_margin", "fair_share_nominees"), 3),
         "preemption_interval": 600,
         **more,
     }

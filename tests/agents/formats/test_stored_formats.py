@@ -14,11 +14,13 @@ from topics.checkpoints import decode_checkpoint_record, unpack_checkpoint
 from topics.events import WorkloadFinished
 from topics.journal import Entry, JournalRecord, Source
 from topics.state import PROGRESS_KEY, Progress, decode_progress
+from topics.versions import FORMAT
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.json.gz")), ids=lambda path: path.name)
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
 def stored(request):
-    return msgspec.json.decode(gzip.decompress(request.param.read_bytes()), type=Fixture)
+    path = Path(__file__).with_name(f"format-{request.param}.json.gz")
+    return msgspec.json.decode(gzip.decompress(path.read_bytes()), type=Fixture)
 
 
 def load(stored):
