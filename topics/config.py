@@ -185,6 +185,10 @@ class Search(Section, frozen=True, kw_only=True):
     """An urgent one may also cost this many seconds of an average running workload."""
     preemption_steps: Annotated[int, Meta(ge=1, le=2**31)] | None = 8000
     """For all such searches in one cycle. The rest follow 50 ms later."""
+    fair_share_margin: Annotated[int, Meta(ge=0, le=10**6)] | None = 25
+    """In a large, busy pool: by how many percent a rival's share must be higher for its work to be evicted."""
+    fair_share_nominees: Annotated[int, Meta(ge=1, le=2**31)] | None = 2
+    """In a large pool: how many siblings that would borrow are compared for each start, by lowest share."""
 
 
 class Window(Section, frozen=True, kw_only=True):

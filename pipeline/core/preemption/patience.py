@@ -1,8 +1,8 @@
 """In a large pool where work turns over quickly, a preemptor waits a little for cheaper victims.
 
 There, room comes free and young work starts every few seconds, so stopping old work at once mostly wastes it.
-What a preemptor may cost doubles as it waits, so it never starves. In a quiet pool waiting would gain nothing,
-and it evicts at once.
+That also evens out shares that differ a little, which evictions would only pass from queue to queue. What a
+preemptor may cost doubles as it waits, so it never starves. In a quiet pool it evicts at once.
 """
 
 from bisect import bisect_left
@@ -42,18 +42,24 @@ class Patience(NamedTuple):
     """Victims that lose no more than this are taken without looking for cheaper ones."""
 
 
-def patience_of(preemptor: Preemptor, steps: int) -> Patience | None:
-    """None if it need not wait at all."""
-    context, workload = preemptor.context, preemptor.workload
+def doublings_of(preemptor: Preemptor) -> int | None:
+    """How often its allowance has doubled. None if it need not wait at all."""
+    context = preemptor.context
     search, now = context.config.search, context.now()
-    if context.runs.count <= (search.small_pool or 0):
+    if not preemptor.is_patient or search.small_pool is None or context.runs.count <= search.small_pool:
         return None  # so few runs turn over too seldom
     interval = to_millis(search.preemption_interval)
     ended = context.tombstones.time_of_latest(max(1, context.runs.count // _BUSY_ONE_IN))
-    if search.cheap_eviction is None or ended is None or now - ended > _BUSY_INTERVALS * interval:
+    if ended is None or now - ended > _BUSY_INTERVALS * interval:
         return None
-    doublings = (now - workload.since) // (_INTERVALS_TO_DOUBLE * interval)
-    if doublings >= _MOST_DOUBLINGS:
+    doublings = (now - preemptor.workload.since) // (_INTERVALS_TO_DOUBLE * interval)
+    return doublings if doublings < _MOST_DOUBLINGS else None
+
+
+def patience_of(preemptor: Preemptor, steps: int) -> Patience | None:
+    """None if it need not wait for cheaper victims."""
+    context, workload, search = preemptor.context, preemptor.workload, preemptor.context.config.search
+    if search.cheap_eviction is None or (doublings := doublings_of(preemptor)) is None:
         return None
     cheap = size_of(workload.shape.total, context.tree.size) * to_millis(search.cheap_eviction)
     lost = cheap << doublings

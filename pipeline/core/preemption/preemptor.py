@@ -57,8 +57,8 @@ class Preemptor:
         self.simulation = Simulation(context.cluster)
         self.steps = 0  # how much the search has looked at
         self.placing = Budget(context.cluster.allowance(_PLACEMENTS))
-        self.gave_up = False  # it chose to wait for cheaper victims, so time alone may change the answer
-        self.is_patient = True  # False asks what it would find if it did not wait for cheaper victims
+        self.gave_up = False  # it has left out victims for now, so time alone may change the answer
+        self.is_patient = True  # False asks what it would find without `preemption.patience`
         self.requested = [account.key for account in amounts]
         self.contested = [account.key for account, amount in amounts.items() if amount > account.available()]
         self.full_limits = [account for account, amount in limits.items() if amount > account.available()]

@@ -11,9 +11,10 @@ from typing import Final, NamedTuple
 from pipeline.core.model.accounts import NO_FLAVOR, FlavorResource
 from pipeline.core.model.queues import Queue
 from pipeline.core.model.workloads import Run
+from pipeline.core.preemption.patience import doublings_of
 from pipeline.core.preemption.preemptor import ANY_PRIORITY, Preemptor, borrows, holds
 from pipeline.core.quota.limits import RUNNING
-from pipeline.core.quota.shares import Share, borrows_anything, share
+from pipeline.core.quota.shares import Share, borrows_anything, share, with_margin
 
 MOVED: Final = "moved"
 
@@ -53,7 +54,7 @@ class Rights:
         self._known: dict[Queue, list[Right]] = {}
         self._below: dict[Queue | None, list[Right]] = {}  # by the ancestor that a rival shares with it
         self._branches: dict[Queue, list[Queue]] = {}
-        self._shares: dict[Queue, Share] = {}  # along its own path, with the preemptor started
+        self._shares: dict[Queue, Share] = {}  # to be exceeded: along its own path, with the preemptor started
         self._entitled: list[Queue] = []
         self._entitled_in: dict[FlavorResource, list[Queue]] = {}
         self._borrowed: list[FlavorResource] = []
@@ -90,8 +91,15 @@ class Rights:
     def begin(self, lacks_room: bool, strict: bool) -> None:
         self.lacks_room, self.strict, self._known, self._below = lacks_room, strict, {}, {}
         if self._is_fair and self._preemptor.reclaims and not self._shares:
-            size = self._preemptor.context.tree.size
-            self._shares = {level: share(level, size) for level in self._preemptor.queue.path[:-1]}
+            self._find_shares()
+
+    def _find_shares(self) -> None:
+        preemptor, context = self._preemptor, self._preemptor.context
+        self._shares = {level: share(level, context.tree.size) for level in preemptor.queue.path[:-1]}
+        margin = context.config.search.fair_share_margin
+        if margin and any(self._shares.values()) and (halvings := doublings_of(preemptor)) is not None:
+            self._shares = {level: with_margin(own, margin, halvings) for level, own in self._shares.items()}
+            preemptor.gave_up = True
 
     def rivals(self) -> Iterator[Queue]:
         """Other queues against which it may have a right. Nearer ones come first, and then higher shares."""

@@ -49,9 +49,9 @@ def _search(selection: Selection) -> Eviction | None:
         GreedySearch(selection, _THOROUGH * steps).run()
         if selection.best is not None or selection.is_doubtful:
             search_exhaustively(selection, selection.candidates.all(), _THOROUGH * steps)
-    elif preemptor.is_patient and (patience := patience_of(preemptor, steps)) is not None:
+    elif (patience := patience_of(preemptor, steps)) is not None:
         GreedySearch(selection, steps, patience).run()
-        preemptor.gave_up = selection.best is None
+        preemptor.gave_up |= selection.best is None
     else:
         GreedySearch(selection, steps).run()
         if selection.best is None and selection.is_doubtful:

@@ -30,14 +30,15 @@ def standing_with(context: Context, workload: Workload, amounts: dict[Account, i
     return queue.settings.tier, borrows, own, workload.rank()
 
 
-def present_standing(context: Context, queue: Queue) -> list[Share]:
-    """The shares of the queue and its ancestors as they are now, from the top down."""
+def present_share(context: Context, queue: Queue) -> Share:
     if context.history.half_life:
-        now = context.now()
-        return [
-            _share_with_past(context, each, context.history.past_use(each, now)) for each in queue.path[::-1]
-        ]
-    return [share(each, context.tree.size) for each in queue.path[::-1]]
+        return _share_with_past(context, queue, context.history.past_use(queue, context.now()))
+    return share(queue, context.tree.size)
+
+
+def present_standing(context: Context, queue: Queue) -> list[Share]:
+    """The shares of the queue and its ancestors, from the top down."""
+    return [present_share(context, each) for each in queue.path[::-1]]
 
 
 def _share_with_past(context: Context, queue: Queue, past: Resources) -> Share:

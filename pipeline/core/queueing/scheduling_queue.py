@@ -171,6 +171,14 @@ class SchedulingQueue:
         most = self.context.config.search.small_pool
         return most is None or (len(self.class_of) <= most and self.context.runs.count <= most)
 
+    def most_borrowers(self) -> int | None:
+        """How many siblings whose nominees would borrow are compared, from the lowest tier, share and name.
+
+        Each has to be placed first. Without nodes that costs little, and all are compared, as in Kueue.
+        """
+        is_bounded = self.context.placement.binds_nodes and not self.is_small()
+        return self.context.config.search.fair_share_nominees if is_bounded else None
+
     def postponed_eviction(self, workload: Workload) -> Reason | None:
         """Why it waits although it could start by evicting, if settling or a large pool is the cause."""
         eclass, progress = self.class_of.get(workload), self.passes.progress
@@ -186,10 +194,12 @@ class SchedulingQueue:
         if workload.has_evicted:
             detail = "it has evicted before, and may not again until work ends in its tree"
             return reason("eviction-postponed", detail=detail)
-        is_cheap = self._search_for_victims(eclass) is not None
-        detail = "in a large pool it " + (
-            "looks for victims only in passes" if is_cheap else "waits for victims that lose less work"
-        )
+        if self._search_for_victims(eclass) is not None:
+            detail = "in a large pool it looks for victims only in passes"
+        else:
+            detail = "in a large pool it waits for victims that lose less work"
+            if self.context.config.search.fair_share_margin and "fair-share" in admission.victims.values():
+                detail += ", or whose queue's share is further above its own"
         return reason(
             "eviction-postponed", detail=detail, until=format_time(progress.due) if progress else None
         )

@@ -52,6 +52,10 @@ def share(queue: Queue, cluster: Resources) -> Share:
     return max(own, weighted_share(queue, unquoted, cluster)) if unquoted else own
 
 
+def with_margin(own: Share, percent: int, halvings: int) -> Share:
+    return own + (own % _WEIGHTLESS * percent // 100 >> halvings)
+
+
 def borrows_anything(queue: Queue) -> bool:
     return any(account.used > account.quota for account in queue.accounts.values())
 

@@ -81,14 +81,17 @@ def eviction_now(attempt: AttemptResult) -> Proposals:
     if not attempt.pool.postponed_eviction(attempt.workload):
         return
     if not attempt.workload.has_evicted:
-        words = "set search.cheap_eviction to null, so that nothing waits for cheaper victims"
-        yield (
-            config_change(
-                words, lambda config: replace(config, search=replace(config.search, cheap_eviction=None))
-            ),
-            1,
-        )
+        yield _without_bound("cheap_eviction", "nothing waits for cheaper victims"), 1
+        if attempt.pool.config.fair_sharing:
+            yield _without_bound("fair_share_margin", "any higher share is reason to evict"), 1
     yield event_change("have it look for victims now", None, WorkloadChanged(workload=attempt.workload.name)), 1
+
+
+def _without_bound(key: str, effect: str) -> Change:
+    return config_change(
+        f"set search.{key} to null, so that {effect}",
+        lambda config: replace(config, search=replace(config.search, **{key: None})),
+    )
 
 
 def shorter_estimate(attempt: AttemptResult) -> Proposals:

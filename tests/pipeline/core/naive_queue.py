@@ -4,7 +4,7 @@ from pipeline.core.admission.requests import Admission
 from pipeline.core.admission.search import full_search
 from pipeline.core.model.shapes import PodSetInfo
 from pipeline.core.queueing.classes import shortest_first
-from pipeline.core.queueing.fair_sharing import standing_with
+from pipeline.core.queueing.fair_sharing import present_share, standing_with
 from pipeline.core.queueing.reservations.backfill import awaits_a_pass
 from pipeline.core.queueing.reservations.passing import Passer
 from pipeline.core.queueing.reservations.planning import is_due
@@ -27,7 +27,7 @@ class NaiveQueue(SchedulingQueue):
         if not offers:
             return None
         if self.by_share:
-            return fairest(self.context, [admissions[0] for admissions in offers], level=-1)
+            return fairest(self.context, [admissions[0] for admissions in offers], -1, self.most_borrowers())
         offers.sort(key=lambda admissions: standing(admissions[0]))
         best = offers[0][0]
         for admissions in offers if best.level else ():
@@ -53,17 +53,19 @@ class NaiveQueue(SchedulingQueue):
                     yield verdict
 
 
-def fairest(context, admissions, level):
+def fairest(context, admissions, level, most_borrowers):
     """Siblings compare their winners, from the leaves up. `level` counts back along a queue's path."""
     if len(admissions) == 1:
         return admissions[0]
     branches = {}
     for admission in admissions:
         branches.setdefault(admission.workload.queue.path[level], []).append(admission)
-    winners = [fairest(context, branch, level - 1) for branch in branches.values()]
-    return min(
-        winners, key=lambda a: standing_with(context, a.workload, a.amounts(), a.workload.queue.path[level])
-    )
+    winners = {}
+    for queue in sorted(branches, key=lambda q: (q.settings.tier, present_share(context, q), q.name)):
+        winner = fairest(context, branches[queue], level - 1, most_borrowers)
+        winners[standing_with(context, winner.workload, winner.amounts(), queue)] = winner
+    borrowers = [each for each in winners if each[1]]
+    return winners[min([each for each in winners if not each[1]] + borrowers[:most_borrowers])]
 
 
 def standing(admission):

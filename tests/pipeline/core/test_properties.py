@@ -8,7 +8,7 @@ from pipeline.core.scheduler import Scheduler
 from tests.pipeline.core.driver import Driver
 from tests.pipeline.core.executor_traffic import Executing
 from tests.pipeline.core.naive_queue import NaiveQueue
-from tests.pipeline.core.traffic import Evicting, Racks, Traffic, any_traffic
+from tests.pipeline.core.traffic import Evicting, FairRivals, Racks, Traffic, any_traffic
 from topics.codec import convert_event
 
 CYCLES = 70
@@ -94,6 +94,12 @@ def test_passes_for_victims_survive_a_restore_and_come_to_an_end(seed):
         pool.send(at=due / 1000)
     assert pool.scheduler.next_timer() is None
     compare_queues(Evicting(seed + 100))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_bounds_on_fair_sharing_survive_a_restore_and_the_indexed_queue(seed):
+    run(FairRivals(seed))
+    compare_queues(FairRivals(seed + 100))
 
 
 @pytest.mark.parametrize("seed", range(12))

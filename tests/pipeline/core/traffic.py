@@ -226,6 +226,32 @@ class Rivals(Traffic):
         return [self.event(now, decisions) for _ in range(self.rng.choice([1, 1, 2, 3, 8]))]
 
 
+class FairRivals(Rivals):
+    """The same by share, in what counts as a large pool, and on too few nodes for all that could borrow."""
+
+    def __init__(self, seed):
+        super().__init__(seed, "nodes")
+
+    def config(self):
+        search = {"small_pool": self.rng.choice([0, 8]), **self.some(0.6, fair_share_nominees=[1, 3])}
+        order = self.rng.choice([{"fair_sharing": True}] * 3 + [{"usage_half_life": 10}])
+        config = super().config() | order | {"search": search | {"preemption_interval": 3}}
+        config["queues"]["org"]["quotas"] = [
+            {"flavor": each["flavor"], "resources": {"cpu": 40, "gpu": 20}}
+            for each in config["queues"]["q0"]["quotas"]
+        ]
+        return config
+
+    def queue(self, parent, flavors):
+        queue = super().queue(parent, flavors)
+        for each in queue["quotas"]:
+            each["resources"] = {"cpu": self.rng.randint(0, 2), "gpu": self.rng.randint(0, 1)}
+        return queue | self.some(0.3, weight=[0, 2], preemption=[{"reclaim": "any"}], reserve_after=[5])
+
+    def event(self, now, decisions):
+        return self.node_change(now) if self.rng.random() < 0.03 else super().event(now, decisions)
+
+
 class Contended(Traffic):
     """A long backlog under policies that evict, where skipping a workload is easiest to get wrong."""
 
@@ -391,6 +417,8 @@ class Evicting(Contended):
             preemption_steps=[1, 30],
             cheap_eviction=[1, None],
             urgent_eviction=[0, 30, None],
+            fair_share_margin=[100, None],
+            fair_share_nominees=[1, None],
         )
         config = super().config() | {"search": search | {"preemption_interval": self.rng.choice([1, 3])}}
         config["queues"]["team"] |= self.some(0.3, limits=[{"cpu": 12}], max_running=[4])

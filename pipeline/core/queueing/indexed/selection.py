@@ -1,16 +1,16 @@
 """Finds the best of the queues' nominees, while asking as few queues as possible for theirs."""
 
 from collections import defaultdict
+from functools import partial
 
 from pipeline.core.admission.requests import Admission
 from pipeline.core.model.queues import Queue
 from pipeline.core.queueing.classes import LEVEL, Entry
-from pipeline.core.queueing.fair_sharing import Standing, standing_with
+from pipeline.core.queueing.fair_sharing import Standing, present_share, standing_with
 from pipeline.core.queueing.indexed.candidates import CandidateList
 from pipeline.core.queueing.indexed.nomination import NominationRound, Nominee, amounts_of_nominee
 from pipeline.core.queueing.indexed.wait_lists import WaitList
 from pipeline.core.queueing.scheduling_queue import SchedulingQueue
-from pipeline.core.quota.shares import NO_SHARE
 
 
 def best_by_share(
@@ -37,20 +37,24 @@ def _fairest_among(
         branches[queue.path[level]].append(queue)
     if len(branches) == 1:
         return _fairest_among(scheduling_queue, search, queues, level - 1, is_alone)
-    bounds = []
-    for branch, below in branches.items():
-        borrows = below[0] is branch and scheduling_queue.backlogs[branch].must_borrow()
-        share = NO_SHARE if context.history.half_life else context.tree.ranking.share(branch)
-        bounds.append((branch.settings.tier, borrows, share, branch.name, below))
+    share_of = partial(present_share, context) if context.history.half_life else context.tree.ranking.share
+    line = sorted([(branch.settings.tier, share_of(branch), branch.name, branch) for branch in branches])
     best: tuple[Standing, Nominee] | None = None
-    for tier, borrows, share, _, below in sorted(bounds):
-        if best is not None and best[0][:3] < (tier, borrows, share):
-            break
+    borrowers_left = scheduling_queue.most_borrowers() or len(line)
+    for tier, share, _, branch in line:
+        below = branches[branch]
+        if best is not None:
+            if best[0][:3] < (tier, False, share):
+                break
+            is_too_late_to_borrow = borrowers_left <= 0 or best[0][:3] < (tier, True, share)
+            if is_too_late_to_borrow and below[0] is branch and scheduling_queue.backlogs[branch].must_borrow():
+                continue
         nominee = _fairest_among(scheduling_queue, search, below, level - 1, is_alone=False)
         if nominee is not None:
-            head, branch = nominee[2].head, below[0].path[level]
-            standing = standing_with(context, head, amounts_of_nominee(nominee), branch)
-            if best is None or standing < best[0]:
+            standing = standing_with(context, nominee[2].head, amounts_of_nominee(nominee), branch)
+            borrows = standing[1]
+            borrowers_left -= borrows
+            if best is None or (standing < best[0] and (borrowers_left >= 0 or not borrows)):
                 best = standing, nominee
     return None if best is None else best[1]
 
