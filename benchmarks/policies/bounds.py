@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Final
 
 from benchmarks.policies.replaying import Quality, Scenario, replay
-from benchmarks.policies.traffic import PRODUCTION, Feature
+from benchmarks.policies.traffic import ALONE, PRODUCTION, Feature
 from benchmarks.session import Session, fresh_each
 from benchmarks.table import Row, Target
 
@@ -14,8 +14,12 @@ UNBOUNDED: Final = {"small_pool": None, "backfill_above": None, "placement_steps
 that one search keeps a small pool's limit."""
 
 _SEEDS: Final = 5
-# With how many arrivals. Without bounds, production slows to tens of seconds a cycle in a longer run.
-_SCENARIOS: Final = {"Backfill": (Feature.BACKFILL, 1000), "Production": (PRODUCTION, 250)}
+# With how many arrivals. Without bounds, policies that evict slow to tens of seconds a cycle in a longer run.
+_SCENARIOS: Final = {
+    "Backfill": (Feature.BACKFILL, 1000),
+    "Fair sharing": (ALONE["fair sharing"], 250),
+    "Production": (PRODUCTION, 250),
+}
 
 
 def bounds(session: Session) -> Iterator[Row]:
@@ -36,7 +40,9 @@ def rows(name: str, bounded: list[Quality], unbounded: list[Quality]) -> Iterato
         ("mean_wait", "mean wait", "s", 1, None),
         ("entitled_wait", "mean wait of entitled work", "s", 1, None),
         ("lost_share", "cpu time lost to evictions", "%", 100, None),
+        ("evictions", "evictions", "workloads", 1, None),
         ("entitled_at_once", "entitled work that starts at once", "%", 100, None),
+        ("evenness", "lowest share over highest", "%", 100, None),
     ):
         ours, beside = (factor * fmean(getattr(run, field) for run in runs) for runs in (bounded, unbounded))
         if ours or beside:

@@ -1,7 +1,9 @@
 """One replay of the traffic, up to its last arrival: what it cost, and how well it was scheduled."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Final, NamedTuple
@@ -10,6 +12,7 @@ from benchmarks.driving import verify
 from benchmarks.policies.traffic import ARRIVALS_BEGIN, CORES, Feature, Traffic
 from benchmarks.session import expect
 from pipeline.audit import audit_steps
+from pipeline.core.model.resources import Resources, add, dominant_share
 from pipeline.replay.engine import Replay
 from pipeline.replay.log import Log
 from pipeline.replay.pools import Step
@@ -19,6 +22,7 @@ from pipeline.replay.tally import PoolTally
 from topics.codec import encode
 from topics.decisions import Admitted, Finished, Preempted
 from topics.events import WorkloadSubmitted
+from topics.quantities import parse_amounts
 
 _AT_ONCE: Final = 0.01  # in seconds, since a search that runs out of steps goes on a millisecond later
 
@@ -49,6 +53,9 @@ class Quality(NamedTuple):
     mean_wait: float
     """Seconds until a workload first starts, or until the end if it still waits. The backlog counts too."""
     entitled_wait: float
+    evictions: int
+    evenness: float
+    """The lowest dominant share over the highest, among the queues with a backlog, as a mean over time."""
 
 
 def replay(scenario: Scenario, folder: Path) -> tuple[Cost, Quality]:
@@ -85,7 +92,7 @@ def quality(traffic: Traffic, steps: Sequence[Step]) -> Quality:
     arrived: dict[str, float] = {}
     first_start: dict[str, float] = {}
     last_start: dict[str, float] = {}
-    finished, lost = [], 0.0
+    finished, lost = [], []
     for step in steps:
         now = step.time / 1000
         for event in step.events:
@@ -98,7 +105,7 @@ def quality(traffic: Traffic, steps: Sequence[Step]) -> Quality:
             elif type(decision) is Finished and now >= begin:
                 finished.append(_cores(work[decision.workload]) * (now - last_start[decision.workload]))
             elif type(decision) is Preempted and decision.by is not None and now >= begin:
-                lost += _cores(work[decision.workload]) * (now - max(begin, last_start[decision.workload]))
+                lost.append(_cores(work[decision.workload]) * (now - max(begin, last_start[decision.workload])))
     waits = {
         name: first_start.get(name, end) - max(begin, since)
         for name, since in arrived.items()
@@ -108,11 +115,34 @@ def quality(traffic: Traffic, steps: Sequence[Step]) -> Quality:
     return Quality(
         finished=len(finished),
         finished_work=sum(finished),
-        lost_share=lost / ((end - begin) * traffic.nodes * CORES),
+        lost_share=sum(lost) / ((end - begin) * traffic.nodes * CORES),
         entitled_at_once=fmean(name in first_start and waits[name] < _AT_ONCE for name in entitled),
         mean_wait=fmean(waits.values()),
         entitled_wait=fmean(waits[name] for name in entitled),
+        evictions=len(lost),
+        evenness=_evenness(traffic, steps),
     )
+
+
+def _evenness(traffic: Traffic, steps: Sequence[Step]) -> float:
+    size: Resources = {}
+    for node in traffic.cluster():
+        add(size, parse_amounts(node.allocatable or {}))
+    held: defaultdict[str, Resources] = defaultdict(dict)
+    running: dict[str, Resources] = {}
+    ratios, lengths = [], []
+    for step, following in pairwise(steps):
+        for decision in step.outcome.decisions:
+            if type(decision) is Admitted:
+                running[decision.workload] = parse_amounts(decision.requests)
+                add(held[decision.queue], running[decision.workload])
+            elif isinstance(decision, Finished | Preempted):
+                add(held[decision.queue], running.pop(decision.workload, {}), -1)
+        if step.time >= 1000 * ARRIVALS_BEGIN:
+            shares = [dominant_share(held[queue], size) for queue in traffic.backlogged_queues()]
+            ratios.append(min(shares) / max(shares) if any(shares) else 1)
+            lengths.append(following.time - step.time)
+    return fmean(ratios, lengths)
 
 
 def _cores(work: WorkloadSubmitted) -> float:

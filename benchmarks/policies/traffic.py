@@ -128,6 +128,10 @@ class Traffic:
         is_modest = _DEMAND[self._queues.index(work.queue) % len(_DEMAND)] == min(_DEMAND)
         return (work.count or 1) <= 8 and (is_modest or work.priority == URGENT)
 
+    def backlogged_queues(self) -> list[str]:
+        """They always have work waiting, and equal guarantees, so fair sharing should give each as much."""
+        return [name for number, name in enumerate(self._queues) if _BACKLOG[number % len(_BACKLOG)]]
+
     def _arrivals(self, count: int) -> Iterator[Event]:
         per_second = _OVERLOAD * self.nodes * CORES / _MEAN_CORES / _MEAN_SECONDS
         time, present = float(ARRIVALS_BEGIN), list(range(self.nodes))

@@ -71,10 +71,28 @@ def test_quality_counts_from_the_first_arrival():
     assert found.entitled_at_once == 1 / 2
     assert found.entitled_wait == 40 / 2
     assert found.mean_wait == pytest.approx(40 / 3)
+    assert found.evictions == 1
+
+
+def test_evenness_is_weighted_by_time():
+    def job(time, name, queue, cores):
+        return WorkloadSubmitted(
+            time=time, workload=name, queue=queue, requests={"cpu": cores}, priority=URGENT
+        )
+
+    events = [
+        ConfigChanged(time=0, config=configure(queues={"team-0": {}, "team-1": {}})),
+        NodeChanged(time=0, node="n", allocatable={"cpu": CORES}),
+        job(600, "a", "team-0", 8),
+        job(600, "b", "team-1", 4),
+        job(700, "c", "team-1", 4),
+        job(1000, "d", "team-1", 4),
+    ]
+    assert quality(Traffic(PLAIN, nodes=1, seed=0), steps_of(events)).evenness == (100 / 2 + 300) / 400
 
 
 @pytest.mark.parametrize(("work", "is_missed"), [(98.5, False), (97.5, True)])
 def test_the_bounds_may_cost_a_fiftieth_of_the_finished_work(work, is_missed):
-    unbounded = Quality(10, 100, 0.1, 0.9, 50, 80)
+    unbounded = Quality(10, 100, 0.1, 0.9, 50, 80, 5, 0.95)
     rows = bounds.rows("Any", [unbounded._replace(finished_work=work)], [unbounded])
     assert any(row.is_missed for row in rows) == is_missed
