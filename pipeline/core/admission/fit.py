@@ -107,7 +107,7 @@ def check_user_share(queue: Queue, option: FlavorOption) -> list[ShareExcess]:
     return [
         ShareExcess(own, each * option.pod_set.min_count, limit)
         for own, each in option.shares
-        if own.used > (limit := user_share(queue, own))
+        if own.used and own.used > (limit := user_share(queue, own))
     ]
 
 

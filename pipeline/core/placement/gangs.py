@@ -41,12 +41,11 @@ def place(cluster: Cluster, members: list[GangMember], excluded: ExcludedNodes) 
     It is exact whatever the budget for one pod set whose hard constraints are `same` and limits per node, so
     such a pod set stays unplaceable until a node gains room. Queueing hints rely on that.
     """
-    if len(members) == 1 and excluded is None and needs_only_room(members[0]):
-        member = members[0]
-        if member.count == 1:
+    if len(members) == 1 and needs_only_room(member := members[0]):
+        if member.count == 1 and excluded is None:
             return place_one(cluster, member.pod_set, member.feasible)
-        if cluster.scorer.fills_nodes:
-            return _filling(cluster, member)
+        if member.count == 1 or cluster.scorer.fills_nodes:
+            return _filling(cluster, member, excluded)
     return _place(cluster, members, excluded, any_will_do=False)
 
 
@@ -153,11 +152,13 @@ def _lacking_by_count(members: list[GangMember]) -> QueueingHint | None:
     return None
 
 
-def _filling(cluster: Cluster, member: GangMember) -> Bindings | None:
+def _filling(cluster: Cluster, member: GangMember, excluded: ExcludedNodes) -> Bindings | None:
     """If the best node stays the best until it is full, tasks can be placed without a simulation."""
     pod_set = member.pod_set
     bindings: list[Binding] = []
     for node in Candidates(cluster, member, False, ()).anywhere():
+        if excluded is not None and excluded(node):
+            continue
         tasks = min(node.copies(pod_set), member.count - len(bindings))
         cluster.steps += tasks
         if pod_set.devices:
