@@ -172,9 +172,10 @@ class SchedulingQueue:
         return most is None or (len(self.class_of) <= most and self.context.runs.count <= most)
 
     def most_borrowers(self) -> int | None:
-        """How many siblings whose nominees would borrow are compared, from the lowest tier, share and name.
+        """How many siblings whose nominees would borrow are compared, from the lowest tier and share.
 
-        Each has to be placed first. Without nodes that costs little, and all are compared, as in Kueue.
+        Any that tie with the last are too, or one of them might never be. Each has to be placed first.
+        Without nodes that costs little, and all are compared, as in Kueue.
         """
         is_bounded = self.context.placement.binds_nodes and not self.is_small()
         return self.context.config.search.fair_share_nominees if is_bounded else None

@@ -60,12 +60,15 @@ def fairest(context, admissions, level, most_borrowers):
     branches = {}
     for admission in admissions:
         branches.setdefault(admission.workload.queue.path[level], []).append(admission)
-    winners = {}
-    for queue in sorted(branches, key=lambda q: (q.settings.tier, present_share(context, q), q.name)):
-        winner = fairest(context, branches[queue], level - 1, most_borrowers)
-        winners[standing_with(context, winner.workload, winner.amounts(), queue)] = winner
-    borrowers = [each for each in winners if each[1]]
-    return winners[min([each for each in winners if not each[1]] + borrowers[:most_borrowers])]
+    winners, borrowers = {}, {}
+    for queue, branch in branches.items():
+        winner = fairest(context, branch, level - 1, most_borrowers)
+        stands = standing_with(context, winner.workload, winner.amounts(), queue)
+        winners[stands] = winner
+        if stands[1]:
+            borrowers[stands] = queue.settings.tier, present_share(context, queue)
+    lowest = sorted(borrowers.values())[:most_borrowers]
+    return winners[min(each for each in winners if each not in borrowers or borrowers[each] in lowest)]
 
 
 def standing(admission):

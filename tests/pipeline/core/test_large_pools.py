@@ -100,6 +100,12 @@ def test_only_the_borrowers_with_the_lowest_shares_are_compared(settings, first)
     assert named(pool.send(*new), "admitted")[0] == first
 
 
+def test_queues_with_equal_shares_take_turns_by_arrival():
+    pool = sharing(4, submit("first", {"cpu": 4}, queue="a"))
+    pool.send(*(submit(name, {"cpu": 4}, queue=name) for name in "cba"))
+    assert [named(pool.send(finish(name)), "admitted") for name in ("first", "c", "b")] == [["c"], ["b"], ["a"]]
+
+
 def test_work_within_its_guarantee_goes_first_however_many_borrowers_are_in_front():
     pool = sharing(4, fair_share_nominees=1)
     assert named(

@@ -11,6 +11,7 @@ from pipeline.core.queueing.indexed.candidates import CandidateList
 from pipeline.core.queueing.indexed.nomination import NominationRound, Nominee, amounts_of_nominee
 from pipeline.core.queueing.indexed.wait_lists import WaitList
 from pipeline.core.queueing.scheduling_queue import SchedulingQueue
+from pipeline.core.quota.shares import Share
 
 
 def best_by_share(
@@ -39,23 +40,27 @@ def _fairest_among(
         return _fairest_among(scheduling_queue, search, queues, level - 1, is_alone)
     share_of = partial(present_share, context) if context.history.half_life else context.tree.ranking.share
     line = sorted([(branch.settings.tier, share_of(branch), branch.name, branch) for branch in branches])
+    most = scheduling_queue.most_borrowers() or len(line)
+    borrowers: list[Share] = []  # the present shares of those compared so far
     best: tuple[Standing, Nominee] | None = None
-    borrowers_left = scheduling_queue.most_borrowers() or len(line)
     for tier, share, _, branch in line:
+        if best is not None and best[0][:3] < (tier, False, share):
+            break
         below = branches[branch]
-        if best is not None:
-            if best[0][:3] < (tier, False, share):
-                break
-            is_too_late_to_borrow = borrowers_left <= 0 or best[0][:3] < (tier, True, share)
-            if is_too_late_to_borrow and below[0] is branch and scheduling_queue.backlogs[branch].must_borrow():
-                continue
+        is_past_bound = len(borrowers) >= most and share > borrowers[-1]
+        loses_if_it_borrows = is_past_bound or (best is not None and best[0][:3] < (tier, True, share))
+        if loses_if_it_borrows and below[0] is branch and scheduling_queue.backlogs[branch].must_borrow():
+            continue
         nominee = _fairest_among(scheduling_queue, search, below, level - 1, is_alone=False)
-        if nominee is not None:
-            standing = standing_with(context, nominee[2].head, amounts_of_nominee(nominee), branch)
-            borrows = standing[1]
-            borrowers_left -= borrows
-            if best is None or (standing < best[0] and (borrowers_left >= 0 or not borrows)):
-                best = standing, nominee
+        if nominee is None:
+            continue
+        standing = standing_with(context, nominee[2].head, amounts_of_nominee(nominee), branch)
+        if standing[1]:
+            if loses_if_it_borrows:
+                continue
+            borrowers.append(share)
+        if best is None or standing < best[0]:
+            best = standing, nominee
     return None if best is None else best[1]
 
 
