@@ -134,7 +134,7 @@ def _evenness(traffic: Traffic, steps: Sequence[Step]) -> float:
     for step, following in pairwise(steps):
         for decision in step.outcome.decisions:
             if type(decision) is Admitted:
-                running[decision.workload] = parse_amounts(decision.requests)
+                running[decision.workload] = parse_amounts(decision.requests or {})
                 add(held[decision.queue], running[decision.workload])
             elif isinstance(decision, Finished | Preempted):
                 add(held[decision.queue], running.pop(decision.workload, {}), -1)
