@@ -1,8 +1,9 @@
 """What happened to one workload, kept only while it waits or runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Final
+
+from msgspec import Struct
 
 from pipeline.core.model import resources
 from pipeline.core.model.resources import Resources
@@ -17,16 +18,14 @@ AWAITING_CONTAINER: Final = Reason(
 )
 
 
-@dataclass(slots=True)
-class ReasonWait:
+class ReasonWait(Struct, gc=False):
     """How long a workload waited under one reason code in all, and the first reason with that code."""
 
     reason: Reason
     millis: int = 0
 
 
-@dataclass(slots=True)
-class Job:
+class Job(Struct, gc=False):
     name: str
     queue: str
     submitted: int
@@ -46,7 +45,7 @@ class Job:
     ended_for: str | None = None
     """The reason's code, if the scheduler itself ended it."""
     _requests: Resources | None = None
-    waits_by_reason: dict[str, ReasonWait] = field(default_factory=dict)
+    waits_by_reason: dict[str, ReasonWait] = {}
 
     def catch_up(self, decision: Admitted | Pending | Preempted | Finished, now: int) -> None:
         """Fill in the past of a workload from a checkpoint, using the times in its next decision."""

@@ -26,15 +26,16 @@ class Losses:
         self._sizes: dict[str, list[tuple[int, Resources | Admitted]]] = {
             name: [(now, _held(each.run))]
             for name, each in self._workloads.items()
-            if each.run is not None and each.run.placement != "containers"
+            if each.run and each.run.attempt <= pool.restored_seq and each.run.placement != "containers"
         }
         self._tasks: dict[str, dict[str, tuple[int, Matched]]] = {}
 
     def observe(self, step: Step) -> None:
         now, resized = step.time, set()
+        by_task = step.pool.scheduler.config.placement == "containers"
         for decision in step.outcome.decisions:
             if type(decision) is Admitted:
-                if step.pool.scheduler.config.placement != "containers":
+                if not by_task:
                     self._sizes[decision.workload] = [(now, decision)]
             elif type(decision) is Finished:
                 self._sizes.pop(decision.workload, None)

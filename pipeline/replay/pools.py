@@ -25,6 +25,8 @@ class Step(Struct, gc=False):
 class PoolReplay:
     def __init__(self, scheduler: Scheduler, *, implies_endings: bool = True) -> None:
         self.scheduler = scheduler
+        self.restored_seq = scheduler.seq
+        """The last decision from before the replay, which is 0 unless it starts from a checkpoint."""
         self.endings = Endings(scheduler.pool)
         self.submissions: dict[str, WorkloadSubmitted] = {}
         """Of the workloads that wait or run, and of those that left in the latest step."""
