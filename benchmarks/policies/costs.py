@@ -27,8 +27,9 @@ def _compare(session: Session, scenarios: Mapping[str, Feature], target: Target)
     small = session.size(100, least=20)
     large = session.size(1000, least=2 * small)
     for name, features in scenarios.items():
-        # Measured again for each policy, since a machine's speed drifts.
-        plain = _per_event(_runs(session, PLAIN, small))
+        # Measured again for each policy, since a machine's speed drifts. These runs are so short that a slow
+        # moment can double most of them, which would flatter every ratio.
+        plain = 1e6 * min(cost.per_event for _ in range(2) for cost, _ in _runs(session, PLAIN, small))
         beside = (f"plain on {small} nodes", plain)
         cost = plain
         for nodes in (large,) if features == PLAIN else (small, large):
