@@ -120,6 +120,15 @@ class Node:
                 copies = min(copies, self.devices[resource].fractions(amount))
         return copies
 
+    def copy_of_room(self) -> "Node":
+        """A node that can be booked without changing this one. It knows no tasks, labels or sizes."""
+        copy = Node(self.name)
+        copy.unhealthy, copy.schedulable, copy.overfull = self.unhealthy, self.schedulable, self.overfull
+        copy.pods_free, copy.load, copy.exclusive = self.pods_free, self.load, self.exclusive
+        copy.free = dict(self.free)
+        copy.devices = {resource: own.copy() for resource, own in self.devices.items()}
+        return copy
+
     def spare(self, resource: str) -> int:
         """All that is free of a resource, even if that is spread over devices."""
         return self.devices[resource].spare() if resource in self.devices else self.free.get(resource, 0)

@@ -302,3 +302,16 @@ def test_a_workload_has_one_budget_for_all_of_its_sizes_and_flavors(pool):
     pod_sets[1] |= {"count": 200, "constraints": [{"kind": "exclusive-host"}]}
     assert pool.send(submit("w", pod_sets=pod_sets))["admitted"] == 1
     assert pool.calls["place"] < 64
+
+
+@pytest.mark.parametrize("has_nodes", [True, False])
+def test_the_demand_for_nodes_grows_in_step_with_unlike_requests(monkeypatch, has_nodes):
+    def work(workloads):
+        pool = Counted(monkeypatch)
+        pool.send(*[node("n", {"cpu": 1000}, state="cordoned")] * has_nodes)
+        pool.send(*(submit(f"w{index}", {"cpu": 600 + index / 1000}) for index in range(workloads)))
+        pool.count(Node, "copies", "book")
+        assert sum(each.count for each in pool.scheduler.queries.demand()) == workloads
+        return pool.calls.total()
+
+    assert work(1000) < 2.2 * work(500)

@@ -79,12 +79,11 @@ class OnNodes(QuotaOnly):
                 seq=self.pool.seq,
                 kind="nodes",
                 resources=to_numbers(shape.allocatable),
-                count=shape.count(),
+                count=shape.count,
                 flavor=shape.flavor,
                 labels=shape.labels,
             )
             for shape in nodes_to_add(self.pool.scheduling_queue, unplaced, fronts=fronts).shapes.values()
-            if shape.added
         ]
 
 

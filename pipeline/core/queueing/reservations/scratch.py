@@ -8,14 +8,7 @@ from pipeline.core.queueing.reservations.claims import Needs
 
 def scratch_copy(node: Node) -> Node:
     """Tasks that are stopping count as gone."""
-    if node.stops:
-        return with_tasks(node, node.tasks)
-    copy = Node(node.name)
-    copy.unhealthy, copy.schedulable, copy.overfull = node.unhealthy, node.schedulable, node.overfull
-    copy.pods_free, copy.load, copy.exclusive = node.pods_free, node.load, node.exclusive
-    copy.free = dict(node.free)
-    copy.devices = {resource: own.copy() for resource, own in node.devices.items()}
-    return copy
+    return with_tasks(node, node.tasks) if node.stops else node.copy_of_room()
 
 
 def with_tasks(node: Node, tasks: dict[Task, None]) -> Node:
