@@ -40,9 +40,11 @@ class NodeFilter:
 
     def narrowed(self, label: str | None, value: str) -> NodeFilter:
         """To the nodes with this value of a label or, without a label, to the node of this name."""
-        if label is None:
-            return NodeFilter(self.pod_set, self.flavors, self.within, self.pinned or value, self.closed)
-        return NodeFilter(self.pod_set, self.flavors, (*self.within, (label, value)), self.pinned, self.closed)
+        within = self.within if label is None else (*self.within, (label, value))
+        pinned = (self.pinned or value) if label is None else self.pinned
+        narrowed = NodeFilter(self.pod_set, self.flavors, within, pinned, self.closed)
+        narrowed._last_taints, narrowed._untolerated = self._last_taints, self._untolerated
+        return narrowed
 
     def selects(self, node: Node) -> bool:
         """By labels alone."""

@@ -13,6 +13,7 @@ from pipeline.core.placement import node_lists
 from pipeline.core.placement.feasible import FeasibleNodes
 from pipeline.core.placement.packing import Packer
 from pipeline.core.placement.room import Domain
+from pipeline.core.queueing.indexed.nomination import NominationRound
 from pipeline.core.scheduler import Scheduler
 from tests.pipeline.core.driver import Driver, configure, finish, kind, node, quota, submit
 from tests.pipeline.core.test_racks import GPUS, alike_racks, in_own_racks, same
@@ -315,3 +316,11 @@ def test_the_demand_for_nodes_grows_in_step_with_unlike_requests(monkeypatch, ha
         return pool.calls.total()
 
     assert work(1000) < 2.2 * work(500)
+
+
+def test_a_burst_within_many_guarantees_asks_few_queues_for_each_start(pool):
+    queues = {"org": {}, **{f"q{n}": {"parent": "org", "quotas": quota(cpu=2)} for n in range(200)}}
+    pool.send(configure(queues=queues, fair_sharing=True), node("n", {"cpu": 400}))
+    pool.count(NominationRound, "ask")
+    assert pool.send(*(submit(f"w{n}", {"cpu": 1}, queue=f"q{n % 200}") for n in range(400)))["admitted"] == 400
+    assert pool.calls["ask"] <= 400

@@ -40,6 +40,11 @@ class QueueClasses:
         first = bisect_left(self._unschedulable, eclass.position)
         del self._unschedulable[first : first + len(lists)], self._lists[first : first + len(lists)]
 
+    def first_rank(self) -> int:
+        """None of its candidates ranks before this, unless the queue's order is `greedy`."""
+        active, others = self.active, self._unschedulable
+        return (active if active and (not others or active[0] < others[0]) else others)[0][1].order
+
     def on_lists(self, queue: Queue, lists: dict[WaitList, None]) -> Iterable[Position]:
         """If many lists are open, one of the queue's first few classes is likely to be on one."""
         if len(self._unschedulable) < _CLASSES_PER_LIST * len(lists):

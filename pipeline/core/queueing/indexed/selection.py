@@ -5,7 +5,7 @@ from functools import partial
 
 from pipeline.core.admission.requests import Admission
 from pipeline.core.model.queues import Queue
-from pipeline.core.queueing.classes import LEVEL, Entry
+from pipeline.core.queueing.classes import LAST, LEVEL, Entry
 from pipeline.core.queueing.fair_sharing import Standing, present_share, standing_with
 from pipeline.core.queueing.indexed.candidates import CandidateList
 from pipeline.core.queueing.indexed.nomination import NominationRound, Nominee, amounts_of_nominee
@@ -39,12 +39,18 @@ def _fairest_among(
     if len(branches) == 1:
         return _fairest_among(scheduling_queue, search, queues, level - 1, is_alone)
     share_of = partial(present_share, context) if context.history.half_life else context.tree.ranking.share
-    line = sorted([(branch.settings.tier, share_of(branch), branch.name, branch) for branch in branches])
+    line = []
+    for branch, below in branches.items():
+        share = share_of(branch)
+        # All queues within their guarantees tie at no share, and the rank then decides.
+        rank = -LAST if share else min(map(search.first_rank, below))
+        line.append((branch.settings.tier, share, rank, branch.name, branch))
+    line.sort()
     most = scheduling_queue.most_borrowers() or len(line)
     borrowers: list[Share] = []  # the present shares of those compared so far
     best: tuple[Standing, Nominee] | None = None
-    for tier, share, _, branch in line:
-        if best is not None and best[0][:3] < (tier, False, share):
+    for tier, share, rank, _, branch in line:
+        if best is not None and best[0] < (tier, False, share, rank):
             break
         below = branches[branch]
         is_past_bound = len(borrowers) >= most and share > borrowers[-1]
