@@ -24,7 +24,7 @@ from topics.decisions import Admitted, Finished, Preempted
 from topics.events import WorkloadSubmitted
 from topics.quantities import parse_amounts
 
-_AT_ONCE: Final = 0.01  # in seconds, since a search that runs out of steps goes on a millisecond later
+_AT_ONCE: Final = 0.01  # in seconds; a search that is put off to a timer comes later than this
 
 
 class Scenario(NamedTuple):

@@ -153,7 +153,7 @@ def _lacking_by_count(members: list[GangMember]) -> QueueingHint | None:
 
 
 def _filling(cluster: Cluster, member: GangMember, excluded: ExcludedNodes) -> Bindings | None:
-    """If the best node stays the best until it is full, tasks can be placed without a simulation."""
+    """One task needs no simulation, and nor do several if the best node stays the best until it is full."""
     pod_set = member.pod_set
     bindings: list[Binding] = []
     for node in Candidates(cluster, member, False, ()).anywhere():

@@ -53,6 +53,7 @@ def share(queue: Queue, cluster: Resources) -> Share:
 
 
 def with_margin(own: Share, percent: int, halvings: int) -> Share:
+    """The mark of weight zero is not scaled, or no such borrower could exceed another by the margin."""
     return own + (own % _WEIGHTLESS * percent // 100 >> halvings)
 
 
