@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Annotated, Any, Final, get_args
 
 import typer
@@ -134,8 +135,8 @@ def wait(
     """Wait for a job or array to end. Exits with 0 if it succeeded, and otherwise with 1."""
     deadline = time.monotonic() + (float("inf") if timeout is None else values.seconds(timeout, "--timeout"))
     server = Server(context, url, token_file)
-    path = ("api", "pools", _pool_with(server, pool, name), "jobs", name)
-    detail, heard, pause = server.ask(JobDetail, *path, brief=True), time.monotonic(), 0.1
+    path, detail = _first_answer(server, pool, name, min(deadline, time.monotonic() + _PATIENCE_SECONDS))
+    heard, pause = time.monotonic(), 0.1
     while detail.finished is None:
         if time.monotonic() >= min(deadline, heard + _PATIENCE_SECONDS) or server.status.replay:
             say(f"error: the outcome is unknown: {name} was still {detail.state} when the server last answered")
@@ -154,6 +155,23 @@ def wait(
     else:
         print(printable(f"{name}: {detail.state}" + (f": {detail.reason}" if detail.reason else "")))
     raise typer.Exit({"succeeded": 0, "lost": UNKNOWN_OUTCOME}.get(detail.state, 1))
+
+
+def _first_answer(
+    server: Server, pool: str | None, name: str, deadline: float
+) -> tuple[tuple[str, ...], JobDetail]:
+    """The job's path and state. A short job can end before history has heard of it."""
+    while True:
+        try:
+            path = ("api", "pools", _pool_with(server, pool, name), "jobs", name)
+            return path, server.ask(JobDetail, *path, brief=True)
+        except HttpError as error:
+            if error.status != HTTPStatus.SERVICE_UNAVAILABLE:
+                raise
+            if time.monotonic() >= deadline:
+                say(f"error: the outcome is unknown: {error}")
+                raise typer.Exit(UNKNOWN_OUTCOME) from None
+        time.sleep(max(0, min(_LONGEST_PAUSE, deadline - time.monotonic())))
 
 
 def _action(action: str, help: str) -> None:

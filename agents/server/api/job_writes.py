@@ -7,7 +7,7 @@ from typing import Any, Final
 from agents.errors import NotFoundError, UnavailableError
 from agents.server.access import permissions
 from agents.server.api.bodies import as_event, schema_of
-from agents.server.api.jobs import no_such_job, show_job, unrecorded
+from agents.server.api.jobs import find_job, no_such_job, show_job, unrecorded
 from agents.server.api.routing import Call, Routes
 from agents.server.api.sending import CHECK_SECONDS, send
 from agents.server.errors import RefusedError, UnknownOutcomeError
@@ -50,16 +50,20 @@ async def submit_job(call: Call, pool: str, body: dict[str, Any]) -> Written:
             raise
     permissions.check_submission(viewer, await _config(call, event), event)
     answer = await send(call, "job submit", event.workload, event)
-    await _describe(call, pool, event.workload, answer)
-    if answer.job is not None:
-        before = "was submitted before, and " if answer.result == "ignored" else ""
+    is_current = await _describe(call, pool, event.workload, answer)
+    is_repeat = answer.result == "ignored"
+    if answer.job is None:
+        answer.message = f"{event.workload} {'was submitted before' if is_repeat else 'is submitted'}"
+    else:
+        before = "was submitted before, and " if is_repeat else ""
         answer.message = f"{event.workload} {before}{_standing(answer.job)}"
-    for each in event.after[:_MOST_CHECKED]:
-        awaited = each if isinstance(each, str) else each.workload
-        if not await server.database.run(details.job_detail, pool, awaited, JobChoice(brief=True), 0):
-            answer.warnings.append(
-                f"it waits for a job to be submitted: {await no_such_job(server, pool, awaited)}"
-            )
+    with suppress(UnavailableError):  # the write has been applied, and must not seem to have failed
+        for each in event.after[:_MOST_CHECKED] if is_current else ():
+            awaited = each if isinstance(each, str) else each.workload
+            if not await server.database.run(details.job_detail, pool, awaited, JobChoice(brief=True), 0):
+                answer.warnings.append(
+                    f"it waits for a job to be submitted: {await no_such_job(server, pool, awaited)}"
+                )
     return answer
 
 
@@ -127,13 +131,10 @@ async def _check_owner(call: Call, pool: str, job: str) -> None:
         is_known = False
     except (UnavailableError, TimeoutError):
         pass
-    await server.catch_up()
-    found = await server.database.run(details.job_detail, pool, job, JobChoice(brief=True), 0)
-    if found is None:
-        raise await no_such_job(server, pool, job)
-    permissions.check_owner(call.viewer, job, found[0].user)
-    if not is_known or found[0].state == "rejected":  # the name is free, and someone else may take it
-        raise RefusedError(f"job {job} is over: it {_standing(found[0])}", "already-finished")
+    found, _ = await find_job(server, pool, job, JobChoice(brief=True))
+    permissions.check_owner(call.viewer, job, found.user)
+    if not is_known or found.state == "rejected":  # the name is free, and someone else may take it
+        raise RefusedError(f"job {job} is over: it {_standing(found)}", "already-finished")
 
 
 async def _config(call: Call, event: WorkloadSubmitted | WorkloadChanged) -> Config:
@@ -157,14 +158,18 @@ async def _config(call: Call, event: WorkloadSubmitted | WorkloadChanged) -> Con
         ) from None
 
 
-async def _describe(call: Call, pool: str, job: str, answer: Written) -> None:
-    """The write has been applied, so a failure to read the job must not look like a failure of the write."""
-    answer.workload = job
+async def _describe(call: Call, pool: str, job: str, answer: Written) -> bool:
+    """Add the job to the answer, and say whether history is up to date.
+
+    The write has been applied, so a failure to read the job must not look like a failure of the write.
+    """
+    answer.workload, is_current = job, False
     with suppress(UnavailableError, NotFoundError):
-        if await call.server.catch_up():
+        if is_current := await call.server.catch_up():
             answer.job = await show_job(call, pool, job, JobChoice())
         elif found := await unrecorded(call.server, pool, job):
             answer.job = found[0]
+    return is_current
 
 
 def _standing(job: JobDetail) -> str:

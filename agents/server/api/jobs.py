@@ -55,12 +55,7 @@ async def show_job(call: Call, pool: str, job: str, query: JobChoice) -> JobDeta
     await server.check_pool(pool)
     found = await server.database.run(details.job_detail, pool, job, query, server.cluster.now())
     if found is None:
-        await server.catch_up()
-        found = await server.database.run(details.job_detail, pool, job, query, server.cluster.now())
-    if found is None and query.id is None:
-        found = await unrecorded(server, pool, job)
-    if found is None:
-        raise await no_such_job(server, pool, job)
+        found = await find_job(server, pool, job, query)
     detail, row = found
     if detail.state in ACTIVE and not query.brief:
         await _add_present(server, detail)
@@ -90,16 +85,35 @@ async def explain_job(call: Call, pool: str, job: str) -> Explanation:
     return replace(answer, fixes=fixes, config_fixes=others)
 
 
+async def find_job(server: Services, pool: str, name: str, choice: JobChoice) -> tuple[JobDetail, JobRow]:
+    """As of now. That history lacks a job proves nothing while history is behind."""
+    is_current = await server.catch_up()
+    if found := await server.database.run(details.job_detail, pool, name, choice, server.cluster.now()):
+        return found
+    try:
+        if choice.id is None and (found := await unrecorded(server, pool, name)):
+            return found
+    except NotFoundError:
+        is_current = True
+    if is_current:
+        raise await no_such_job(server, pool, name)
+    cause = server.history_problem or "try again in a moment"
+    raise UnavailableError(f"history is behind, and does not have job {name} yet: {cause}")
+
+
 async def no_such_job(server: Services, pool: str, name: str) -> NotFoundError:
     hint = await server.database.run(jobs.nearest_name, pool, name)
     return NotFoundError(f"there is no job {name} in pool {pool}" + (f"; {hint}" if hint else ""))
 
 
 async def unrecorded(server: Services, pool: str, name: str) -> tuple[JobDetail, JobRow] | None:
-    """A job that only the worker knows: history is behind, or has a gap."""
+    """A job that only the worker knows: history is behind, or has a gap.
+
+    None if it has ended or the worker does not answer. NotFoundError is the worker's word that there is none.
+    """
     try:
         status = await asyncio.wait_for(server.cluster.workload(pool, name), _LIVE_SECONDS)
-    except (UnavailableError, NotFoundError, TimeoutError):
+    except (UnavailableError, TimeoutError):
         return None
     if status.status == "finished":
         return None

@@ -62,13 +62,12 @@ class Keeper:
         """Whether history has, within that time, all that was decided before the call."""
         with suppress(TimeoutError, KafkaError):
             async with asyncio.timeout(seconds):
-                while self._feed is None and self.problem is None:
+                while self._feed is None:  # after a failure it is opened again within a second
                     await asyncio.sleep(0.02)
-                if self._feed is not None:
-                    ends = await self._feed.ends()
-                    while not await self._has_reached(ends):
-                        await asyncio.sleep(0.02)
-                    return True
+                ends = await self._feed.ends()
+                while not await self._has_reached(ends):
+                    await asyncio.sleep(0.02)
+                return True
         return False
 
     def sample_soon(self, pool: str) -> None:

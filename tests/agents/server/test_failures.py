@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 import time
 from contextlib import ExitStack, closing
 
@@ -104,6 +105,43 @@ def test_history_opens_without_the_worker_and_a_write_says_that_its_outcome_is_u
         worker.start().wait_ready()
         assert cli("job", "submit", "--request-id", unknown.err.split()[-1]).status == 0
         assert len(server.get(JOBS, token)["jobs"]) == 2
+
+
+_HISTORY_WAITS_FOR_A_FILE = """
+import asyncio, os
+from agents.server import services
+from agents.server.history.keeper import Keeper
+
+async def run(self, run=Keeper.run):
+    while not os.path.exists({path!r}):
+        await asyncio.sleep(0.05)
+    await run(self)
+
+Keeper.run, services._CATCH_UP_SECONDS = run, 0.2
+"""
+
+
+def test_a_job_that_ends_before_history_has_it_is_never_said_not_to_exist(
+    cluster, pool, tmp_path, cli, monkeypatch
+):
+    worker, go = cluster.workers[0], tmp_path / "go"
+    prelude = _HISTORY_WAITS_FOR_A_FILE.format(path=str(go))
+    with server_for(cluster, worker, f"sqlite:///{tmp_path}/history.db", prelude=prelude) as server:
+        monkeypatch.setenv("ALLOTTER_URL", server.url)
+        submission = ("job", "submit", "--pool", pool, "--name", "short", "--request-id", "once")
+        assert cli(*submission).out == "short has started\n"
+        cluster.send(finish("short", pool=pool))
+        eventually(lambda: worker.get(f"/pools/{pool}/workloads/short")[1]["status"] == "finished")
+
+        assert cli(*submission).out == "short is submitted\n"
+        assert cli("job", "submit", "--pool", pool, "--after", "short").err == ""
+        assert "history is behind" in cli("job", "show", "short", "--pool", pool).err
+        assert "history is behind" in cli("job", "cancel", "short", "--pool", pool).err
+        assert "there is no job" in cli("job", "show", "other", "--pool", pool).err
+        assert cli("job", "wait", "short", "--pool", pool, "--timeout", "0.1s").status == 3
+
+        threading.Timer(0.5, go.touch).start()
+        assert cli("job", "wait", "short", "--pool", pool).out == "short: succeeded\n"
 
 
 def test_expired_topics_are_reported_and_the_jobs_that_are_left_are_found(deployment, postgres):
