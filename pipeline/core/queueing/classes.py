@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final, TypeAlias
 
-from pipeline.core.admission.plans import Plan
+from pipeline.core.admission.plans import Plan, amounts_of
 from pipeline.core.model.accounts import Account, Charges
 from pipeline.core.model.endings import UNKNOWN_END
 from pipeline.core.model.queues import Queue
@@ -56,25 +56,23 @@ class Backlog:
 
     def __init__(self, queue: Queue) -> None:
         self.classes: dict[tuple[object, ...], EquivalenceClass] = {}
-        self.common: list[Account] | None = None  # accounts that all its classes so far are certain to use
+        self.least: dict[Account, int] | None = None  # what each of its classes is certain to use
         self.strict = queue.settings.order == "strict-fifo"
         self.greedy = queue.settings.order == "greedy"
         self.has_head = self.strict or queue.settings.reserve_after is not None
         self.in_order: list[Position] = []  # only under `strict-fifo` or `reserve_after`, which need the head
 
     def note(self, plan: Plan) -> None:
-        if self.common is None or self.common:
-            certain = [
-                account
-                for choice in plan.choices
-                if len(choice.options) == 1
-                for account, _ in choice.options[0].charges
-            ]
-            self.common = [account for account in self.common or certain if account in certain]
+        """Call this for each new class. One that leaves does not raise `least`, unless it was the last."""
+        least = self.least if len(self.classes) > 1 else None
+        if least is None or least:
+            options = [choice.options[0] for choice in plan.choices if len(choice.options) == 1]
+            own = amounts_of(options, plan.shape.min_counts)
+            self.least = {key: min(own[key], size) for key, size in (least or own).items() if own.get(key)}
 
     def must_borrow(self) -> bool:
         """Whether it is plain that all of its work would."""
-        for account in self.common or ():  # noqa: SIM110 - a generator costs three times as much
+        for account in self.least or ():  # noqa: SIM110 - a generator costs three times as much
             if account.used >= account.quota:
                 return True
         return False

@@ -6,15 +6,14 @@ from pipeline.core.context import Context
 from pipeline.core.model.accounts import Account
 from pipeline.core.model.queues import Queue
 from pipeline.core.model.resources import Resources, add
-from pipeline.core.model.workloads import Workload
 from pipeline.core.quota.shares import Share, share, weighted_share
 
 Standing: TypeAlias = tuple[int, bool, Share, int]
 """A queue's tier, whether it would borrow, its share, and the workload's rank. The lowest sibling wins."""
 
 
-def standing_with(context: Context, workload: Workload, amounts: dict[Account, int], queue: Queue) -> Standing:
-    """How the workload's queue, or one of its ancestors, would stand with the workload started."""
+def standing_with(context: Context, rank: int, amounts: dict[Account, int], queue: Queue) -> Standing:
+    """How a workload's queue, or one of its ancestors, would stand with the workload started."""
     history = context.history
     # Past use is worked out from what is held, so read it before charging the workload.
     past = history.past_use(queue, context.now()) if history.half_life else None
@@ -27,7 +26,7 @@ def standing_with(context: Context, workload: Workload, amounts: dict[Account, i
     own = share(queue, context.tree.size) if past is None else _share_with_past(context, queue, past)
     for account, amount in amounts.items():
         account.charge(-amount)
-    return queue.settings.tier, borrows, own, workload.rank()
+    return queue.settings.tier, borrows, own, rank
 
 
 def present_share(context: Context, queue: Queue) -> Share:

@@ -231,6 +231,8 @@ class SchedulingQueue:
             eclass = backlog.classes[key] = EquivalenceClass(key, self.planner.plan(workload), has_right)
             eclass.may_evict = has_right and self._all_may_evict
             self._with_right += has_right
+            if self.by_share:
+                backlog.note(eclass.plan)
             if backlog.greedy:
                 self._order_greedily(eclass)
         return eclass

@@ -1,7 +1,7 @@
 """Dominant shares, exact: how far a queue is past its guarantee, for its weight."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import lru_cache
 from typing import Final, TypeAlias
@@ -67,6 +67,7 @@ class ShareRanking:
     def __init__(self) -> None:
         self._children: dict[Queue | None, list[tuple[Share, str, Queue]]] = {}
         self._shares: dict[Queue, Share] = {}
+        self.on_usage: Callable[[Queue], None] | None = None  # told of each leaf whose usage has changed
 
     def children(self, parent: Queue | None) -> list[tuple[Share, str, Queue]]:
         return self._children.get(parent, [])
@@ -82,6 +83,8 @@ class ShareRanking:
                 insort(self._children.setdefault(queue.parent, []), (own, queue.name, queue))
 
     def usage_changed(self, leaf: Queue, cluster: Resources) -> None:
+        if self.on_usage is not None:
+            self.on_usage(leaf)
         for queue in leaf.path if self._shares else ():
             old = self._shares.get(queue)
             if old is not None and (new := share(queue, cluster)) != old:

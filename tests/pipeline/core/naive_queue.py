@@ -63,7 +63,7 @@ def fairest(context, admissions, level, most_borrowers):
     winners, borrowers = {}, {}
     for queue, branch in branches.items():
         winner = fairest(context, branch, level - 1, most_borrowers)
-        stands = standing_with(context, winner.workload, winner.amounts(), queue)
+        stands = standing_with(context, winner.workload.rank(), winner.amounts(), queue)
         winners[stands] = winner
         if stands[1]:
             borrowers[stands] = queue.settings.tier, present_share(context, queue)

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from pipeline.core.queueing.indexed import selection
 from pipeline.core.scheduler import Scheduler
 from tests.pipeline.core.driver import Driver
 from tests.pipeline.core.executor_traffic import Executing
@@ -97,7 +98,9 @@ def test_passes_for_victims_survive_a_restore_and_come_to_an_end(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_bounds_on_fair_sharing_survive_a_restore_and_the_indexed_queue(seed):
+def test_the_bounds_on_fair_sharing_survive_a_restore_and_the_indexed_queue(seed, monkeypatch):
+    if seed % 2:  # these trees are too narrow to reach the shortcut for many siblings
+        monkeypatch.setattr(selection, "_FEW_SIBLINGS", 0)
     run(FairRivals(seed))
     compare_queues(FairRivals(seed + 100))
 

@@ -324,3 +324,14 @@ def test_a_burst_within_many_guarantees_asks_few_queues_for_each_start(pool):
     pool.count(NominationRound, "ask")
     assert pool.send(*(submit(f"w{n}", {"cpu": 1}, queue=f"q{n % 200}") for n in range(400)))["admitted"] == 400
     assert pool.calls["ask"] <= 400
+
+
+@pytest.mark.parametrize("settings", [{}, {"usage_half_life": 600}])
+@pytest.mark.parametrize("must_borrow", [False, True])
+def test_a_burst_over_many_queues_that_tie_asks_few_for_each_start(pool, settings, must_borrow):
+    leaf = {"parent": "org", "quotas": quota(cpu=0) if must_borrow else []}
+    queues = {"org": {"quotas": quota(cpu=400) if must_borrow else []}, **{f"q{n}": leaf for n in range(200)}}
+    pool.send(configure(queues=queues, fair_sharing=True, **settings), node("n", {"cpu": 400}))
+    pool.count(NominationRound, "ask")
+    assert pool.send(*(submit(f"w{n}", {"cpu": 1}, queue=f"q{n % 200}") for n in range(400)))["admitted"] == 400
+    assert pool.calls["ask"] < 400 * 8

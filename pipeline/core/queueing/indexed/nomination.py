@@ -76,10 +76,6 @@ class NominationRound:
                     return nominee
         return None
 
-    def first_rank(self, queue: Queue) -> int:
-        """The queue's nominee cannot rank before this."""
-        return -LAST if self._queue.backlogs[queue].greedy else self._index.queues[queue].first_rank()
-
     def must_borrow(self, eclass: EquivalenceClass) -> bool:
         if self._index.borrowers.must_borrow(eclass):
             return True

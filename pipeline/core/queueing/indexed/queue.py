@@ -16,6 +16,7 @@ from pipeline.core.queueing.indexed.depth import DepthLimit
 from pipeline.core.queueing.indexed.hints import Hints
 from pipeline.core.queueing.indexed.nomination import NominationRound, examine
 from pipeline.core.queueing.indexed.selection import best_by_share, best_by_standing
+from pipeline.core.queueing.indexed.standings import Standings
 from pipeline.core.queueing.indexed.wait_lists import WaitList
 from pipeline.core.queueing.reservations.passing import Passer
 from pipeline.core.queueing.scheduling_queue import SchedulingQueue
@@ -35,6 +36,9 @@ class IndexedQueue(SchedulingQueue):
         self._admissions = 0  # in this cycle
         self.context.cluster.on_growth = self._on_node_grew
         self._depth = DepthLimit(self.reservations, self._index)
+        self._standings = Standings(self.context, self.backlogs, self._index)
+        if by_share:
+            self.context.tree.ranking.on_usage = self._standings.forget
 
     def add(self, workload: Workload, searches_now: bool = True) -> None:
         SchedulingQueue.add(self, workload, searches_now)
@@ -53,7 +57,7 @@ class IndexedQueue(SchedulingQueue):
         SchedulingQueue._enter(self, eclass)
         self._index.add(eclass)
         if self.by_share:
-            self.backlogs[eclass.queue].note(eclass.plan)
+            self._standings.forget(eclass.queue)
 
     def _leave(self, eclass: EquivalenceClass) -> None:
         SchedulingQueue._leave(self, eclass)
@@ -84,7 +88,7 @@ class IndexedQueue(SchedulingQueue):
                 return self._unopposed(eclass)
         search = NominationRound(self, index, self._hints, opened)
         if self.by_share:
-            admission = best_by_share(self, search, active, opened)
+            admission = best_by_share(self, search, self._standings, active, opened)
         else:
             index.borrowers.refresh()
             has_rivals = bool(opened) and len(self.backlogs) > 1
@@ -149,8 +153,13 @@ class IndexedQueue(SchedulingQueue):
             self._wait_lists.may_have_risen(feasible)
             self._wait_lists.may_have_risen(feasible.gains)
 
+    def on_size_changed(self) -> None:
+        SchedulingQueue.on_size_changed(self)
+        self._standings.clear()
+
     def on_quota_changed(self) -> None:
         SchedulingQueue.on_quota_changed(self)
+        self._standings.clear()
         self._hints.quota_changes.count += 1
         for signal in self._wait_lists.by_signal:
             self._wait_lists.may_have_risen(signal)
@@ -163,4 +172,6 @@ class IndexedQueue(SchedulingQueue):
     def on_cycle_ended(self) -> None:
         SchedulingQueue.on_cycle_ended(self)
         self._admissions = 0
+        if self.by_share:
+            self._standings.clear()
         self._wait_lists.unwatch_unused()

@@ -1,31 +1,45 @@
 """Finds the best of the queues' nominees, while asking as few queues as possible for theirs."""
 
 from collections import defaultdict
-from functools import partial
+from typing import Final
 
 from pipeline.core.admission.requests import Admission
 from pipeline.core.model.queues import Queue
-from pipeline.core.queueing.classes import LAST, LEVEL, Entry
-from pipeline.core.queueing.fair_sharing import Standing, present_share, standing_with
+from pipeline.core.queueing.classes import LEVEL, Entry
+from pipeline.core.queueing.fair_sharing import Standing, standing_with
 from pipeline.core.queueing.indexed.candidates import CandidateList
 from pipeline.core.queueing.indexed.nomination import NominationRound, Nominee, amounts_of_nominee
+from pipeline.core.queueing.indexed.standings import Standings
 from pipeline.core.queueing.indexed.wait_lists import WaitList
 from pipeline.core.queueing.scheduling_queue import SchedulingQueue
 from pipeline.core.quota.shares import Share
 
+_FEW_SIBLINGS: Final = 16  # up to this many, their best cases cost more than the asking that they save
+
 
 def best_by_share(
-    scheduling_queue: SchedulingQueue, search: NominationRound, active: CandidateList, opened: list[WaitList]
+    scheduling_queue: SchedulingQueue,
+    search: NominationRound,
+    standings: Standings,
+    active: CandidateList,
+    opened: list[WaitList],
 ) -> Admission | None:
     queues: dict[Queue, object] = {eclass.queue: None for _, eclass in active.others + active.borrowers}
     for wait_list in opened:
         queues.update(wait_list.by_queue)
-    nominee = _fairest_among(scheduling_queue, search, list(queues), -1, is_alone=True) if queues else None
+    if not queues:
+        return None
+    nominee = _fairest_among(scheduling_queue, search, standings, list(queues), -1, is_alone=True)
     return None if nominee is None else search.admission_of(nominee)
 
 
 def _fairest_among(
-    scheduling_queue: SchedulingQueue, search: NominationRound, queues: list[Queue], level: int, is_alone: bool
+    scheduling_queue: SchedulingQueue,
+    search: NominationRound,
+    standings: Standings,
+    queues: list[Queue],
+    level: int,
+    is_alone: bool,
 ) -> Nominee | None:
     """Starting work only raises a share, so a branch is skipped if it already stands behind the best so far.
 
@@ -37,30 +51,27 @@ def _fairest_among(
     for queue in queues:
         branches[queue.path[level]].append(queue)
     if len(branches) == 1:
-        return _fairest_among(scheduling_queue, search, queues, level - 1, is_alone)
-    share_of = partial(present_share, context) if context.history.half_life else context.tree.ranking.share
-    line = []
-    for branch, below in branches.items():
-        share = share_of(branch)
-        # All queues within their guarantees tie at no share, and the rank then decides.
-        rank = -LAST if share else min(map(search.first_rank, below))
-        line.append((branch.settings.tier, share, rank, branch.name, branch))
-    line.sort()
-    most = scheduling_queue.most_borrowers() or len(line)
+        return _fairest_among(scheduling_queue, search, standings, queues, level - 1, is_alone)
+    most, has_many = scheduling_queue.most_borrowers(), len(branches) > _FEW_SIBLINGS
     borrowers: list[Share] = []  # the present shares of those compared so far
     best: tuple[Standing, Nominee] | None = None
-    for tier, share, rank, _, branch in line:
-        if best is not None and best[0] < (tier, False, share, rank):
-            break
-        below = branches[branch]
-        is_past_bound = len(borrowers) >= most and share > borrowers[-1]
-        loses_if_it_borrows = is_past_bound or (best is not None and best[0][:3] < (tier, True, share))
-        if loses_if_it_borrows and below[0] is branch and scheduling_queue.backlogs[branch].must_borrow():
-            continue
-        nominee = _fairest_among(scheduling_queue, search, below, level - 1, is_alone=False)
+    for tier, share, rank, _, branch in standings.in_order(branches):
+        below, loses_if_it_borrows = branches[branch], False
+        if best is not None:
+            if best[0] < (tier, False, share, rank):
+                break
+            is_full = most is not None and len(borrowers) >= most
+            # A borrower that cannot win is still asked while it would count towards the bound.
+            may_skip = has_many and below[0] is branch and (is_full or most is None or not best[0][1])
+            if may_skip and best[0] < standings.best_case(branch):
+                continue
+            loses_if_it_borrows = (is_full and share > borrowers[-1]) or best[0][:3] < (tier, True, share)
+            if loses_if_it_borrows and below[0] is branch and scheduling_queue.backlogs[branch].must_borrow():
+                continue
+        nominee = _fairest_among(scheduling_queue, search, standings, below, level - 1, is_alone=False)
         if nominee is None:
             continue
-        standing = standing_with(context, nominee[2].head, amounts_of_nominee(nominee), branch)
+        standing = standing_with(context, nominee[2].head.rank(), amounts_of_nominee(nominee), branch)
         if standing[1]:
             if loses_if_it_borrows:
                 continue
