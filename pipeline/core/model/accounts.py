@@ -59,11 +59,12 @@ class Account(Signal):
         lent = self.parent.available() + (self.local_available() if self.local_quota else 0)
         return lent if lent < room else room
 
-    def potential(self) -> int:
+    def potential(self, of_parent: int | None = None) -> int:
         """What would be available if nothing ran."""
         if self.parent is None:
             return self.ceiling
-        return min(self.ceiling, self.local_quota + self.parent.potential())
+        above = self.parent.potential() if of_parent is None else of_parent
+        return min(self.ceiling, self.local_quota + above)
 
     def lending_ancestor(self, amount: int) -> Account:
         """The nearest account whose own quota holds `amount`, or else the top one."""

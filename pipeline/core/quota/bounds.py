@@ -1,10 +1,9 @@
 """A queue's quota once percentages, weights and sums are worked out."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Bounds:
+class Bounds(Struct, frozen=True, gc=False):
     """In held units."""
 
     guaranteed: int

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from math import floor
+from typing import Final
 
 from pipeline.core.model.accounts import FlavorResource
 from pipeline.core.model.labels import carries
@@ -10,6 +11,8 @@ from pipeline.core.quota.bounds import Bounds
 from pipeline.core.quota.division import divide_exactly, divide_in_turn
 from pipeline.core.quota.terms import Terms, WrittenQuotas
 from topics.config import Config
+
+_NO_TERMS: Final = Terms()
 
 
 def resolve(config: Config, totals: Mapping[str, Resources]) -> dict[str, dict[FlavorResource, Bounds]]:
@@ -67,7 +70,7 @@ class Resolution:
         return {name: bounds[name] for name in self._order}
 
     def _bounds(self, name: str, key: FlavorResource, below: int) -> Bounds:
-        terms = self._terms[name].get(key) or Terms()
+        terms = self._terms[name].get(key, _NO_TERMS)
         guaranteed = self.granted.get((name, key), below)
         if (name, key) in self.maximum:
             borrow: int | None = max(0, self.maximum[name, key] - guaranteed)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pipeline.core.model.accounts import NO_FLAVOR, UNLIMITED, Account, FlavorResource
 from pipeline.core.model.queues import Queue
-from pipeline.core.model.resources import Resources, add
+from pipeline.core.model.resources import Resources
 from pipeline.core.quota.bounds import Bounds
 from pipeline.core.quota.shares import ShareRanking
 from topics import config
@@ -74,11 +74,14 @@ class QueueTree:
                         used + account.held - max(0, account.used - account.local_quota),
                     )
         self.limits_lending = any(each.lend is not None for keys in bounds.values() for each in keys.values())
+        potentials: dict[Account | None, int] = {}  # parents come first, so no path is walked twice
         for queue in self.queues.values():
-            queue.lendable = {}
+            lendable = queue.lendable = {}
             if queue.children or queue.parent is None:
-                for flavor, resource in bounds.get(queue.path[-1].name, {}):
-                    add(queue.lendable, {resource: queue.account((flavor, resource)).potential()})
+                for key in bounds.get(queue.path[-1].name, {}):
+                    account = queue.account(key)
+                    most = potentials[account] = account.potential(potentials.get(account.parent))
+                    lendable[key[1]] = lendable.get(key[1], 0) + most
 
 
 def _bound(account: Account, bounds: Bounds, withheld_quota: int, withheld_use: int) -> None:
