@@ -80,7 +80,7 @@ class _Search:
         steps = 2 + (len(pool.nodes) + workload.shape.size) // 8
 
         def fits(chosen: Sequence[Change]) -> bool:
-            self._runner.check_time()
+            self._runner.budget.check()
             self._steps -= steps
             return pool.fits_without(workload, [pool.workloads[change.subject or ""] for change in chosen])
 

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from pipeline.core.model.workloads import Workload
 from pipeline.core.queries import Queries
+from pipeline.explain.budget import Budget
 from pipeline.explain.fixes.changes import Change
 from pipeline.explain.obstacles import Obstacle
 from pipeline.explain.snapshot import Snapshot
@@ -26,6 +27,8 @@ class AttemptResult:
     """The workloads that started instead."""
     starts: int
     """How many admissions and matches the attempt led to."""
+    budget: Budget
+    """A remedy checks it in any loop that a large gang could make long."""
     scale: int = 1
     """Remedies propose this multiple of the shortfall. It doubles while the same obstacles remain."""
 

@@ -78,8 +78,8 @@ def _repairs(node: Node, node_filter: NodeFilter) -> Iterator[Change]:
         by_state = {"cordoned": "uncordon node", "draining": "stop draining node"}
         words = by_state.get(node.state, "bring back node")
         yield event_change(words, name, NodeChanged(node=name, state="ready"))
-    kept = tuple(taint for taint in node.taints if untolerated([taint], node_filter.tolerations) is None)
-    if kept != node.taints:
+    if node_filter.untolerated_on(node) is not None:
+        kept = tuple(taint for taint in node.taints if untolerated([taint], node_filter.tolerations) is None)
         keys = ", ".join(taint.key for taint in node.taints if taint not in kept)
         yield event_change(f"remove the taint {keys} from node", name, NodeChanged(node=name, taints=kept))
     if node.unhealthy and node_filter.pod_set.devices:

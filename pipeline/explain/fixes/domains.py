@@ -39,6 +39,7 @@ def in_cheapest_domain(attempt: AttemptResult, plan: Planner) -> Proposals:
         changes: dict[Change, int] = {}
         left_over = 0
         for need in needs:
+            attempt.budget.check()
             more, left = plan(need._replace(tasks=need.tasks * attempt.scale))
             changes |= {change: max(size, changes.get(change, 0)) for change, size in more.items()}
             left_over += left

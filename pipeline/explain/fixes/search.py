@@ -7,13 +7,13 @@ from itertools import islice, product
 from typing import Final, NamedTuple
 
 from pipeline.explain.answers import Fix
-from pipeline.explain.budget import Budget
+from pipeline.explain.budget import Budget, OutOfTimeError
 from pipeline.explain.fixes import capacity, policy, timing, workloads
 from pipeline.explain.fixes.alternatives import smaller_alternative
 from pipeline.explain.fixes.attempts import AttemptResult, Remedy
 from pipeline.explain.fixes.changes import Change, Changes, event_change, size_of
 from pipeline.explain.fixes.endings import endings
-from pipeline.explain.fixes.what_if import OutOfTimeError, WhatIfRunner
+from pipeline.explain.fixes.what_if import WhatIfRunner
 from pipeline.explain.snapshot import Snapshot
 from topics.events import WorkloadChanged
 

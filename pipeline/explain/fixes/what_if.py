@@ -19,10 +19,6 @@ from topics.events import WorkloadSubmitted
 _KEPT_PER_SHAPE: Final = 48
 
 
-class OutOfTimeError(Exception):
-    pass
-
-
 class WhatIfRunner:
     """Attempts run on a pruned copy of the pool, for speed. A fix is then verified on a full copy."""
 
@@ -36,13 +32,9 @@ class WhatIfRunner:
         self._verdicts: dict[frozenset[tuple[Change, int]], bool] = {}
         self._start_anyway = set(self._others_started(*self._pruned.rerun(())))
 
-    def check_time(self) -> None:
-        if self.budget.left() <= 0:
-            raise OutOfTimeError
-
     def attempt(self, changes: Changes) -> AttemptResult | bool:
         """True if the workload starts, False if the changes cannot be made, or else what stands in the way."""
-        self.check_time()
+        self.budget.check()
         ran = self._run(self._pruned, changes)
         started = ran is not None and has_started(ran[0], self._name, fully=self._fully)
         self._verdicts[frozenset(changes.items())] = started
@@ -52,7 +44,8 @@ class WhatIfRunner:
         workload = pool.workloads[self._name]
         found = obstacles(pool, workload, reasons_of(ran[0], self._name))
         starts = sum(isinstance(each, Admitted | Matched) for each in ran[1].decisions)
-        return AttemptResult(self._snapshot, pool, workload, found, self._others_started(*ran), starts)
+        others = self._others_started(*ran)
+        return AttemptResult(self._snapshot, pool, workload, found, others, starts, self.budget)
 
     def works(self, changes: Changes) -> bool:
         known = self._verdicts.get(frozenset(changes.items()))

@@ -82,7 +82,7 @@ def eviction_now(attempt: AttemptResult) -> Proposals:
         return
     if not attempt.workload.has_evicted:
         yield _without_bound("cheap_eviction", "nothing waits for cheaper victims"), 1
-        if attempt.pool.config.fair_sharing:
+        if attempt.pool.config.fair_sharing and attempt.pool.config.search.fair_share_margin:
             yield _without_bound("fair_share_margin", "any higher share is reason to evict"), 1
     yield event_change("have it look for victims now", None, WorkloadChanged(workload=attempt.workload.name)), 1
 
