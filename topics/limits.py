@@ -8,6 +8,7 @@ MAX_NAME_LENGTH: Final = 512
 MAX_LABELS: Final = 1024  # also taints, tolerations, selector keys and annotations
 MAX_ANNOTATIONS: Final = 32_768  # characters in all, since every match repeats them
 MAX_RESOURCES: Final = 256  # names in one request, node or container
+MAX_SHORTAGES: Final = 256  # that one wait lists, so that its `pending` fits in a Kafka record
 MAX_DEVICES: Final = 4096  # of one resource on one node
 MAX_ADOPTED_DEVICES: Final = 262_144  # that the tasks of one workload are reported to run on
 MAX_AMOUNT: Final = 2**63 - 1  # in bytes or thousandths

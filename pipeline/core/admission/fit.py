@@ -18,6 +18,7 @@ from pipeline.core.placement.filters import NodeFilter
 from pipeline.core.placement.gangs import GangMember, can_place
 from pipeline.core.quota.limits import RUNNING
 from pipeline.core.quota.user_shares import user_share
+from topics.limits import MAX_SHORTAGES
 from topics.reasons import Reason, reason
 
 _NOBODY: Final = "(none)"
@@ -212,8 +213,9 @@ def shortages(workload: Workload, plan: Plan) -> list[Reason]:
         if not choices and pod_set.count and (lacking := check_room(workload, plan, pod_set, ())):
             refused += lacking.reasons(workload, plan, None)
         if refused:
-            return reasons + list(dict.fromkeys(refused))
-    return reasons
+            reasons += dict.fromkeys(refused)
+            break
+    return reasons[:MAX_SHORTAGES]
 
 
 def _against(workload: Workload, plan: Plan, option: FlavorOption, chosen: list[FlavorOption]) -> list[Reason]:

@@ -18,7 +18,8 @@ from topics.config import Config
 from topics.events import Tasks
 from topics.quantities import is_device
 
-_INDEXES_PER_NODE: Final = 32  # on average; past this all are dropped, to bound memory
+_INDEXES_PER_NODE: Final = 32  # on average; past this all are dropped, and not updated, when a node changes
+_MOST_INDEXES_PER_NODE: Final = 256  # until then, since one gang may need 128 again and again
 _LEAST_STEPS: Final = 1000  # so that turning backtracking off does not also cut short flavors and victims
 
 
@@ -71,7 +72,7 @@ class Cluster:
         self._grown: dict[Node, None] = {}
         self._indexes: dict[bytes, NodeIndex] = {}
         self._indexes_of: dict[Node, list[NodeIndex]] = {}
-        self._memberships = 0
+        self._memberships = self._indexes_per_node = 0
         self._by_label: dict[str, dict[str, dict[Node, None]]] = {}
         self._common_resources: list[str] | None = None  # those that every request so far has included
 
@@ -96,7 +97,8 @@ class Cluster:
             self.stale[node] = None
 
     def _drop_indexes(self) -> None:
-        self._indexes, self._indexes_of, self._memberships = {}, {}, 0
+        self._indexes, self._indexes_of = {}, {}
+        self._memberships = self._indexes_per_node = 0
 
     def withdraw(self, node: Node) -> None:
         """Take a node out of the indexes. Call this before changing the node, and `enter` afterwards."""
@@ -205,6 +207,8 @@ class Cluster:
                 new = self.scorer.key(node) if topology is None else topology.key(node)
             node.key = new
             if new != old:
+                if self._indexes_per_node > _INDEXES_PER_NODE:
+                    self._drop_indexes()
                 for index in self._indexes_of.get(node, ()):
                     if old is not None:
                         index.ranking.remove(old)
@@ -238,13 +242,14 @@ class Cluster:
     def index(self, node_filter: NodeFilter) -> NodeIndex:
         index = self._indexes.get(node_filter.key)
         if index is None:
-            if self._memberships > _INDEXES_PER_NODE * (len(self.nodes) + 64):
+            if self._indexes_per_node > _MOST_INDEXES_PER_NODE:
                 self._drop_indexes()
             ranking = self.scorer.ranking() if self.topology is None else self.topology.ranking()
             index = self._indexes[node_filter.key] = NodeIndex(node_filter, ranking)
             for node in self._plausible(node_filter):
                 self._join(index, node)
             self._memberships += len(index.members) + _INDEXES_PER_NODE // 2
+            self._indexes_per_node = self._memberships // (len(self.nodes) + 64)
         return index
 
     def _join(self, index: NodeIndex, node: Node) -> None:

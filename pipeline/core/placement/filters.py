@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from hashlib import blake2b
 
 from pipeline.core.model.labels import carries, selects, untolerated
 from pipeline.core.model.nodes import Node
@@ -13,6 +14,10 @@ from topics.config import Flavor
 from topics.selectors import Taint
 
 
+def _digest(value: object) -> bytes:
+    return blake2b(cache_key(value), digest_size=16).digest()
+
+
 class NodeFilter:
     def __init__(
         self,
@@ -21,6 +26,7 @@ class NodeFilter:
         within: tuple[tuple[str, str], ...] = (),
         pinned: str | None = None,
         closed: Closed | None = None,
+        rules_key: bytes = b"",
     ) -> None:
         """`within` adds labels that the node must have, and `pinned` its name."""
         self.pinned = pinned or pod_set.node_name
@@ -34,7 +40,9 @@ class NodeFilter:
         self._last_taints: tuple[Taint, ...] = ()
         self._untolerated: Taint | None = None  # the first of those
         self._is_open = not (self.pinned or self.labels or pod_set.selector or pod_set.affinity or closed)
-        self.key = cache_key((self.labels, pod_set.selector, pod_set.affinity, self.tolerations, self.pinned))
+        # The rules can be very long, and a filter is narrowed for each domain, so it hands on their digest.
+        self._rules_key = rules_key or _digest((pod_set.selector, pod_set.affinity, self.tolerations))
+        self.key = self._rules_key + cache_key((self.labels, self.pinned))
         if closed is not None:
             self.key += closed.key
 
@@ -42,7 +50,7 @@ class NodeFilter:
         """To the nodes with this value of a label or, without a label, to the node of this name."""
         within = self.within if label is None else (*self.within, (label, value))
         pinned = (self.pinned or value) if label is None else self.pinned
-        narrowed = NodeFilter(self.pod_set, self.flavors, within, pinned, self.closed)
+        narrowed = NodeFilter(self.pod_set, self.flavors, within, pinned, self.closed, self._rules_key)
         narrowed._last_taints, narrowed._untolerated = self._last_taints, self._untolerated
         return narrowed
 
@@ -69,10 +77,12 @@ class NodeFilter:
             return "not-selected", ""
         if self.labels and not carries(node.labels, self.labels):
             return "other-flavor", ""
-        if node.taints:
-            if node.taints != self._last_taints:  # most nodes have the same
-                self._last_taints, self._untolerated = node.taints, untolerated(node.taints, self.tolerations)
-            if self._untolerated is not None:
-                return "tainted", self._untolerated.key
+        if node.taints and (taint := self.untolerated_on(node)) is not None:
+            return "tainted", taint.key
         window = None if self.closed is None else self.closed.window_over(node)
         return None if window is None else ("window", window.name)
+
+    def untolerated_on(self, node: Node) -> Taint | None:
+        if node.taints != self._last_taints:  # most nodes have the same
+            self._last_taints, self._untolerated = node.taints, untolerated(node.taints, self.tolerations)
+        return self._untolerated

@@ -11,14 +11,21 @@ from pipeline.core.model.devices import devices_with
 from pipeline.core.model.nodes import Node
 from pipeline.core.placement import node_lists
 from pipeline.core.placement.feasible import FeasibleNodes
+from pipeline.core.placement.indexes import NodeIndex
 from pipeline.core.placement.packing import Packer
 from pipeline.core.placement.room import Domain
 from pipeline.core.queueing.indexed.nomination import NominationRound
+from pipeline.core.queueing.reservations import planning
 from pipeline.core.scheduler import Scheduler
+from pipeline.explain.budget import Budget
+from pipeline.explain.fixes import endings
+from pipeline.explain.fixes.search import find_fixes
+from pipeline.explain.snapshot import Snapshot
 from tests.pipeline.core.driver import Driver, configure, finish, kind, node, quota, submit
 from tests.pipeline.core.test_racks import GPUS, alike_racks, in_own_racks, same
-from topics.codec import convert_event
+from topics.codec import convert_event, encode
 from topics.selectors import Requirement, Taint, Toleration
+from topics.stored import MAX_RECORD_BYTES
 
 FRACTION = {"gpu": "50m"}
 PREEMPTING = {"default": {"preemption": {"within_queue": "lower-priority"}}}
@@ -335,3 +342,66 @@ def test_a_burst_over_many_queues_that_tie_asks_few_for_each_start(pool, setting
     pool.count(NominationRound, "ask")
     assert pool.send(*(submit(f"w{n}", {"cpu": 1}, queue=f"q{n % 200}") for n in range(400)))["admitted"] == 400
     assert pool.calls["ask"] < 400 * 8
+
+
+def flavored(count, cpu, **queue):
+    """A queue with so many flavors, each of one node."""
+    names = [f"f{n}" for n in range(count)]
+    quotas = [entry for name in names for entry in quota(name, cpu=cpu)]
+    flavors = {name: {"labels": {"kind": name}} for name in names}
+    nodes = [node(name, {"cpu": cpu}, labels={"kind": name}) for name in names]
+    return {"flavors": flavors, "queues": {"default": {"quotas": quotas, **queue}}}, nodes
+
+
+def test_a_head_that_can_start_at_once_gets_no_forecast_for_the_flavors_that_are_full(pool):
+    config, nodes = flavored(8, cpu=75, reserve_after=0)
+    pool.send(configure(**config), *nodes)
+    pool.count(planning, "choose_nodes")
+    assert pool.send(*(submit(f"w{n}", {"cpu": 1}, estimate=100 + n) for n in range(600)))["admitted"] == 600
+    assert pool.calls["choose_nodes"] <= 600
+
+
+@pytest.mark.parametrize(("steps", "compares_all"), [(1000, False), (None, True)])
+def test_a_costly_head_compares_flavors_only_within_its_budget(pool, steps, compares_all):
+    config, nodes = flavored(16, cpu=100, reserve_after=0)
+    pool.send(configure(**config, search={"placement_steps": steps, "backfill_above": None}), *nodes)
+    fillers = [submit(f"w{n}", {"cpu": 1}, estimate=5000 - n) for n in range(1600)]
+    pool.send(*fillers)
+    pool.count(planning, "choose_nodes")
+    pod_sets = [{"name": f"p{n}", "requests": {"cpu": 12}} for n in range(8)]
+    pool.send(submit("head", pod_sets=pod_sets, estimate=10))
+    assert "reservation/head" in dict(pool.scheduler.rows())
+    assert (pool.calls["choose_nodes"] >= 16) == compares_all
+
+
+def test_a_gang_with_many_selectors_keeps_their_indexes_between_its_searches(pool):
+    pool.send(configure(queues=PREEMPTING), *(node(f"n{n}", {"cpu": 1}) for n in range(100)))
+    pool.send(*(submit(f"w{n}", {"cpu": 1}) for n in range(100)))
+    pool.count(NodeIndex, "__init__")
+    terms = [[[{"key": f"k{n}", "operator": "DoesNotExist"}]] for n in range(96)]
+    pod_sets = [{"name": f"p{n}", "requests": {"cpu": 1}, "node_affinity": terms[n]} for n in range(96)]
+    assert pool.send(submit("gang", pod_sets=pod_sets, priority=1))["matched"] == 96
+    assert pool.calls["__init__"] == 96
+    cluster = pool.scheduler._pool.cluster
+    pool.send(finish("gang"))
+    assert len(cluster._indexes) < 32, "indexes that nobody uses are still kept up to date"
+
+
+def test_a_wait_for_every_resource_of_many_flavors_fits_in_a_kafka_record(pool):
+    request = {f"resource-{n}": 2 for n in range(250)}
+    quotas = [entry for n in range(32) for entry in quota(f"f{n}", **dict.fromkeys(request, 1))]
+    config = configure(placement="none", flavors={f"f{n}": {} for n in range(32)})
+    config["config"]["queues"] = {"default": {"quotas": quotas}}
+    assert pool.send(config, submit("w", request)) == {"pending": 1}
+    assert len(encode(pool.decisions[0])) < MAX_RECORD_BYTES // 10
+
+
+def test_the_search_for_fixes_stops_between_pod_sets_once_its_time_is_up(pool, monkeypatch):
+    pool.send(*(node(f"n{n}", {"cpu": 1}) for n in range(8)), *(submit(f"w{n}", {"cpu": 1}) for n in range(8)))
+    pool.send(submit("gang", pod_sets=[{"name": f"p{n}", "requests": {"cpu": 1}} for n in range(8)]))
+    pool.send(finish("w0"))
+    pool.count(endings._Clearing, "plan")
+    monkeypatch.setattr(Budget, "left", lambda _: 0 if pool.calls["plan"] else 100)
+    pool.calls.clear()
+    _, is_complete = find_fixes(Snapshot.of(pool.scheduler), "gang", 100)
+    assert (is_complete, pool.calls["plan"]) == (False, 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Final
 
 from pipeline.core.context import Context
 from pipeline.core.model.endings import UNKNOWN_END
@@ -13,6 +14,8 @@ from pipeline.core.preemption.simulation import Simulation
 from pipeline.core.queueing.reservations.claims import Claim
 from pipeline.core.queueing.reservations.forecast import on_time_endings, quota_time
 from pipeline.core.queueing.reservations.scratch import scratch_copy, with_tasks
+
+_SEARCHES: Final = 16  # times `placement_steps`, for finding how soon one claim could be placed
 
 
 class _Room:
@@ -108,6 +111,7 @@ def choose_nodes(context: Context, claim: Claim) -> bool:
         if upcoming is None:
             return False
         walk.end(upcoming)
+    context.cluster.steps += len(walk.ended)
     if _is_exact(rooms):
         pod_set = rooms[0].member.pod_set
         claim.nodes = {name: [(pod_set, tasks)] for name, tasks in rooms[0].take(walk.emptied).items()}
@@ -179,9 +183,13 @@ def _in_order_of_ending(context: Context, rooms: list[_Room]) -> Iterator[Run]:
 
 
 def _first_placement(context: Context, claim: Claim, runs: list[Run], later: Iterator[Run]) -> Bindings | None:
-    """Place the gang with `runs` ended and as few `later` ones as will do, by doubling and then halving."""
-    gang, avoided = claim.gang(), claim.head.avoided_nodes()
-    with Simulation(context.cluster) as simulation:
+    """Place the gang with `runs` ended and as few `later` ones as will do, by doubling and then halving.
+
+    Once that has cost too many steps, it ends all of them, or keeps the nodes that it has found.
+    """
+    gang, avoided, cluster = claim.gang(), claim.head.avoided_nodes(), context.cluster
+    last_step = cluster.steps + cluster.allowance(_SEARCHES)
+    with Simulation(cluster) as simulation:
 
         def place_after(count: int) -> Bindings | None:
             ended = len(simulation.evicted)
@@ -189,16 +197,17 @@ def _first_placement(context: Context, claim: Claim, runs: list[Run], later: Ite
                 simulation.evict(run)
             for run in runs[count:ended]:
                 simulation.spare(run)
-            return place(context.cluster, gang, lambda node: node.name in avoided)
+            cluster.steps += count * len(gang) // 2  # each pod set looks at the nodes that these have left
+            return place(cluster, gang, lambda node: node.name in avoided)
 
         too_few, step = len(runs) - 1, 1
         while (bindings := place_after(len(runs))) is None:
             too_few, step = len(runs), 2 * step
-            runs.extend(islice(later, step))
+            runs.extend(later if cluster.steps > last_step else islice(later, step))
             if len(runs) == too_few:
                 return None
         enough = len(runs)
-        while enough - too_few > 1:
+        while enough - too_few > 1 and cluster.steps <= last_step:
             middle = (too_few + enough) // 2
             if (sooner := place_after(middle)) is None:
                 too_few = middle

@@ -58,6 +58,12 @@ class Claim:
     def is_within_guarantee(self) -> bool:
         return all(account.used + amount <= account.quota for account, amount in self.quota.items())
 
+    def seems_free(self) -> bool:
+        """Whether there is quota now, and room for each pod set alone."""
+        return all(amount <= account.available() for account, amount in self.amounts.items()) and all(
+            member.feasible.value(member.count) >= member.count for member in self.gang()
+        )
+
     def could_have_quota(self) -> bool:
         """Whether quotas and limits would allow it if nothing ran."""
         return all(amount <= account.potential() for account, amount in self.amounts.items())

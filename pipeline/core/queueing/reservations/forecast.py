@@ -25,11 +25,12 @@ def quota_time(context: Context, amounts: dict[Account, int], endings: Iterable[
     for end, _, run in endings:
         if end == UNKNOWN_END:
             break
+        helps = False
         for account, amount in context.runs.endings.amounts(run).items():
             if account.key in keys:
                 account.charge(-amount)
-                refunds[account] = refunds.get(account, 0) + amount
-        while short and short[-1][1] <= short[-1][0].available():
+                refunds[account], helps = refunds.get(account, 0) + amount, True
+        while helps and short and short[-1][1] <= short[-1][0].available():
             short.pop()
         if not short:
             time = max(end, context.now())

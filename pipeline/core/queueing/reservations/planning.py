@@ -1,5 +1,9 @@
 """Works out one head's reservation: whether it gets one, on which flavors and nodes, and from when."""
 
+from collections.abc import Iterator
+from functools import partial
+from typing import Final
+
 from msgspec.structs import replace
 
 from pipeline.core.admission.fit import check_limits, check_user_share
@@ -14,6 +18,8 @@ from pipeline.core.queueing.reservations.reservation import Reservation
 from pipeline.core.queueing.reservations.scratch import has_room, with_tasks
 from pipeline.core.quota.limits import RUNNING
 from topics.times import to_millis
+
+_SEARCHES: Final = 4  # times `placement_steps`, for comparing flavors once one of them will do
 
 
 def is_due(context: Context, head: Workload) -> bool:
@@ -30,6 +36,17 @@ def is_capped(eclass: EquivalenceClass) -> bool:
     return eclass.queue.settings.user_share is not None and any(
         all(check_user_share(eclass.queue, option) for option in choice.options) for choice in plan.choices
     )
+
+
+def _free_ones_first(claims: list[Claim]) -> Iterator[Claim]:
+    """In a burst each head starts at once, and a forecast for the flavors that are full would be wasted."""
+    full = []
+    for claim in claims:
+        if len(claims) == 1 or claim.seems_free():
+            yield claim
+        else:
+            full.append(claim)
+    yield from full
 
 
 class Planning:
@@ -127,18 +144,23 @@ class Planning:
     def _best_claim(self, eclass: EquivalenceClass, head: Workload, against_borrowers: bool) -> Claim | None:
         if self._layout in (eclass.never_fits_in, eclass.never_placed_in):
             return None
-        context, tried_all = self._context, True
-        found: list[Claim] = []
-        for claim in possible_claims(head, eclass.plan):
-            if not self._is_open(claim, against_borrowers):
-                tried_all = False
-            elif self._could_fit(claim) and choose_nodes(context, claim):
-                found.append(claim)
-        if len(found) > 1:
-            return min(found, key=lambda claim: forecast.likely_wait(context, claim))
-        if not found and tried_all:
+        context, cluster = self._context, self._context.cluster
+        claims = list(possible_claims(head, eclass.plan))
+        is_open = partial(self._is_open, against_borrowers=against_borrowers)
+        last_step = cluster.steps + cluster.allowance(_SEARCHES)
+        best: tuple[forecast.Wait, Claim] | None = None
+        for claim in filter(is_open, _free_ones_first(claims)):
+            if self._could_fit(claim) and choose_nodes(context, claim):
+                if len(claims) == 1:
+                    return claim
+                wait = forecast.likely_wait(context, claim)
+                if best is None or wait < best[0]:
+                    best = wait, claim
+            if best is not None and (best[0] == (0, context.now()) or cluster.steps > last_step):
+                break
+        if best is None and all(map(is_open, claims)):
             eclass.never_placed_in = self._layout
-        return found[0] if found else None
+        return None if best is None else best[1]
 
     def _better(self, held: Claim | None, other: Claim | None) -> Claim | None:
         """A head moves only to where it would start strictly sooner, so what it holds really drains."""
