@@ -47,9 +47,9 @@ class QuotaShortfall(NamedTuple):
             "resource": account.key[1],
             "requested": amount,
         }
-        exceeded = account.first_exceeded(amount)
-        if exceeded is None or amount > account.potential():
-            return reason("exceeds-quota", queue=account.queue, limit=account.potential(), **facts)
+        exceeded, potential = account.first_exceeded(amount), account.potential()
+        if exceeded is None or amount > potential:
+            return reason("exceeds-quota", queue=account.queue, limit=potential, **facts)
         full, available = exceeded[0], max(0, account.available())
         facts |= {"queue": full.queue, "used": full.used, "limit": full.ceiling}
         return reason("insufficient-quota", available=available, missing=amount - available, **facts)

@@ -1,8 +1,15 @@
 """A node's devices of one resource, grouped by what is free, so that no question has to visit each of them."""
 
 from collections.abc import Collection
+from typing import Final
 
 from topics.quantities import WHOLE
+
+_MANY: Final = 16  # more adjacent devices than this are quicker to treat as one range
+
+
+def _range_of(first: int, count: int) -> int:
+    return ((1 << count) - 1) << first
 
 
 class Devices:
@@ -36,7 +43,9 @@ class Devices:
     def take_whole(self, indices: tuple[int, ...], sign: int) -> None:
         """As `take` for each, with one change to `levels` for all that are healthy and shared with nobody."""
         free, before, moved = self.free, WHOLE if sign > 0 else 0, 0
-        for index in indices:
+        if len(indices) > _MANY and (moved := self._as_one_range(indices, before)):
+            free[indices[0] : indices[-1] + 1] = [WHOLE - before] * len(indices)
+        for index in () if moved else indices:
             if free[index] == before and not self.unhealthy >> index & 1:
                 free[index] = WHOLE - before
                 moved |= 1 << index
@@ -45,6 +54,13 @@ class Devices:
         self.total -= sign * WHOLE * moved.bit_count()
         if untouched := self.levels.pop(WHOLE, 0) ^ moved:
             self.levels[WHOLE] = untouched
+
+    def _as_one_range(self, indices: tuple[int, ...], free: int) -> int:
+        """Their set, if they are adjacent, healthy and all have this much free. Otherwise 0."""
+        first, count = indices[0], len(indices)
+        devices = _range_of(first, count)
+        is_plain = not devices & self.unhealthy and self.free[first : first + count].count(free) == count
+        return devices if is_plain and indices == tuple(range(first, first + count)) else 0
 
     def largest_request(self) -> int:
         untouched = self.levels.get(WHOLE, 0).bit_count()
@@ -65,6 +81,10 @@ class Devices:
     def untouched(self, count: int) -> list[int]:
         """The first so many healthy devices that are wholly free. There must be enough."""
         devices, indices = self.levels[WHOLE], []
+        if count > _MANY:
+            first = self.first_with(WHOLE)
+            if not _range_of(first, count) & ~devices:
+                return list(range(first, first + count))
         for _ in range(count):
             lowest = devices & -devices
             indices.append(lowest.bit_length() - 1)

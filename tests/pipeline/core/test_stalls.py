@@ -114,6 +114,24 @@ def test_devices_taken_together_or_one_by_one_leave_the_same():
             )
 
 
+def test_a_range_of_devices_is_found_and_taken_as_each_alone_would_be():
+    random = Random(0)
+    for _ in range(200):
+        free = random.choices([1000, 400, 0], weights=[60, 1, 1], k=60)
+        unhealthy = random.sample(range(60), random.randrange(2))
+        together, singly = (devices_with(list(free), unhealthy) for _ in range(2))
+        whole = [index for index, amount in enumerate(singly.usable()) if amount == 1000]
+        assert together.untouched(20) == whole[:20]
+        first = random.randrange(40)
+        indices = tuple(random.choice([whole[:20], range(first, first + 20), range(first + 19, first, -1)]))
+        for sign in (1, -1):
+            together.take_whole(indices, sign)
+            for index in indices:
+                singly.take(index, sign * 1000)
+            assert (together.free, together.total) == (singly.free, singly.total)
+            assert together.levels == singly.levels
+
+
 class Unwalkable(list):
     def __iter__(self):
         raise AssertionError("every device was visited")
