@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from pipeline.core.model._gil import let_threads_run
 from pipeline.core.model.devices import Devices, devices_with
@@ -21,6 +21,13 @@ Key: TypeAlias = tuple[Any, ...]
 
 Use: TypeAlias = dict[tuple[str, int], int]
 """Amounts by resource and device. The device is -1 for a resource that has none."""
+
+
+class Occupancy(NamedTuple):
+    """Of the tasks that really run on a node, or have yet to stop there."""
+
+    use: Use
+    is_exclusive: bool
 
 
 def device_count(amount: int) -> int:
@@ -129,6 +136,14 @@ class Node:
         copy.devices = {resource: own.copy() for resource, own in self.devices.items()}
         return copy
 
+    def swap_room(self, copy: "Node") -> None:
+        """With a node that `copy_of_room` made."""
+        self.free, copy.free, self.devices, copy.devices = copy.free, self.free, copy.devices, self.devices
+        self.pods_free, copy.pods_free = copy.pods_free, self.pods_free
+        self.load, copy.load = copy.load, self.load
+        self.exclusive, copy.exclusive = copy.exclusive, self.exclusive
+        self.overfull, copy.overfull = copy.overfull, self.overfull
+
     def spare(self, resource: str) -> int:
         """All that is free of a resource, even if that is spread over devices."""
         return self.devices[resource].spare() if resource in self.devices else self.free.get(resource, 0)
@@ -210,13 +225,17 @@ class Node:
             return max(0, min(WHOLE, self.usable.get(resource, 0) - device * WHOLE))
         return self.usable.get(resource, PLENTY * WHOLE if resource == "pods" else 0)
 
-    def is_clear_for(self, claims: list[Task]) -> bool:
-        """Whether tasks that wait for victims to stop could now start beside all that still runs here."""
+    def occupancy(self) -> Occupancy:
         present: list[Task | Stop] = [task for task in self.tasks if task.attempt and task.container is None]
         present += [stop for stop in self.stops if stop.container is None]
-        if present and any(each.pod_set.exclusive for each in [*present, *claims]):
+        return Occupancy(_use(present), any(each.pod_set.exclusive for each in present))
+
+    def is_clear_for(self, claims: list[Task], occupancy: Occupancy) -> bool:
+        """Whether tasks that wait for victims to stop could now start beside all that still runs here."""
+        use = occupancy.use
+        if occupancy.is_exclusive or (use and any(each.pod_set.exclusive for each in claims)):
             return False
-        use, wanted, unhealthy = _use(present), _use(claims), set(self.unhealthy)
+        wanted, unhealthy = _use(claims), set(self.unhealthy)
         # A task may be booked on a device that the node does not list, so free devices do not prove room.
         totals = {resource: 0 for resource, device in wanted if device >= 0}
         for (resource, _), amount in [*use.items(), *wanted.items()] if totals else []:

@@ -70,6 +70,7 @@ class Cluster:
         self.recounts = Recounts(self.recount)
         self.stale: dict[Node, None] = {}
         self._grown: dict[Node, None] = {}
+        self._other_rooms: dict[Node, Node] = {}  # for `toggle_stops`, until the node really changes
         self._indexes: dict[bytes, NodeIndex] = {}
         self._indexes_of: dict[Node, list[NodeIndex]] = {}
         self._memberships = self._indexes_per_node = 0
@@ -154,14 +155,19 @@ class Cluster:
 
     def recount(self, node: Node) -> None:
         node.recount()
+        self._other_rooms.pop(node, None)
         self.failures.clear()
         self.stale[node] = None
         self._grown[node] = None
 
-    def ignore_stops(self, ignore: bool) -> None:
-        """Count the room of stopping tasks as free, or as taken again."""
+    def toggle_stops(self) -> None:
+        """Count the room of stopping tasks as free or, at the next call, as taken again."""
         for node in self.stopping:
-            node.recount(with_stops=not ignore)
+            if (other := self._other_rooms.get(node)) is not None:
+                node.swap_room(other)
+            else:
+                self._other_rooms[node] = node.copy_of_room()
+                node.recount(with_stops=False)
             self.stale[node] = None
 
     def book(self, node: Node, pod_set: PodSetInfo, devices: tuple[int, ...], sign: int) -> None:
@@ -173,6 +179,8 @@ class Cluster:
                 self._grown[node] = None
             if self.failures:
                 self.failures.clear()
+            if self._other_rooms:
+                self._other_rooms.pop(node, None)
         if pod_set.groups:
             self.count_in_groups(node, pod_set, sign)
 

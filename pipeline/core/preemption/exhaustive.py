@@ -4,13 +4,15 @@ It begins with every candidate evicted. Each in turn, the dearest first, is then
 with which the preemptor still starts are followed, so a hopeless search ends at once.
 """
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from pipeline.core.model._gil import let_threads_run
 from pipeline.core.model.workloads import Run
 from pipeline.core.placement.gangs import Bindings
 from pipeline.core.preemption.candidates import FREE, Cost, combined
 from pipeline.core.preemption.selection import Selection
+
+_FEW_RUNS: Final = 256
 
 
 class _Choice(NamedTuple):
@@ -66,6 +68,8 @@ def _descend(
 def _could_be_allowed(selection: Selection, kept: list[Run], undecided: list[Run]) -> bool:
     if kept[-1].workload.queue is selection.preemptor.queue:
         return True
+    if len(kept) + len(undecided) > _FEW_RUNS and len(kept).bit_count() > 1:
+        return True  # this only ends a descent sooner, so among many it is asked each time that they double
     let_threads_run()
     selection.preemptor.steps += 1 + len(undecided) // 8
     for run in undecided:

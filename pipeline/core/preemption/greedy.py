@@ -7,7 +7,7 @@ rack in turn, so that the domain and the victims are chosen together.
 import sys
 from bisect import insort
 from collections.abc import Iterable, Iterator
-from heapq import heapify, heappop
+from heapq import heapify, heappop, heappush
 from itertools import islice
 from typing import Final
 
@@ -173,8 +173,9 @@ class GreedySearch:
         """Evict the cheapest clearings until the member can be placed."""
         selection, simulation = self._selection, self._simulation
         heapify(clearings)
+        missing = member.count - member.feasible.value(member.count)
         while True:
-            wanted = member.count - member.feasible.value(member.count)
+            wanted = missing
             if wanted <= 0:
                 if self._is_spent():
                     return None
@@ -185,16 +186,21 @@ class GreedySearch:
                 return None
             clearing = heappop(clearings)
             victims = [run for run in clearing.victims if run not in simulation.evicted]
-            if selection.evict_if_allowed(victims) and (wanted > clearing.tasks or wanted <= 0):
+            names = {clearing.name, *(t.node for run in victims for t in run.tasks.values() if t.node)}
+            before = self._room_on(names, member)
+            if not selection.evict_if_allowed(victims):
+                continue
+            missing -= self._room_on(names, member) - before
+            if wanted > clearing.tasks or wanted <= 0:
                 # The node may have room for more, and a victim that is a gang has left other nodes too.
-                names = {clearing.name, *(task.node for run in victims for task in run.tasks.values())}
-                affected = [each.name for each in clearings if each.name in names]
-                clearings[:] = [each for each in clearings if each.name not in names]
-                for name in [clearing.name, *affected]:
+                for name in [clearing.name, *(_take_out(clearings, names) if len(names) > 1 else ())]:
                     node, left = self._cluster.nodes[name], max(1, wanted - clearing.tasks)
                     if again := cheapest_clearing(selection, node, member, left, selection.best_cost):
-                        clearings.append(again)
-                heapify(clearings)
+                        heappush(clearings, again)
+
+    def _room_on(self, names: set[str], member: GangMember) -> int:
+        nodes = [node for name in names if (node := self._cluster.nodes.get(name))]
+        return sum([node.copies(member.pod_set) for node in nodes if member.feasible.filter.accepts(node)])
 
     def _free_limits(self) -> bool:
         for limit in self._preemptor.full_limits:
@@ -234,6 +240,14 @@ class GreedySearch:
         allowed = (run for run in runs if self._candidates.cost(run) is not None)
         while some := list(islice(allowed, min(sys.maxsize, max(_COMPARED_FOR_QUOTA, self._steps // 8)))):
             yield from sorted(some, key=self._candidates.sort_key)
+
+
+def _take_out(clearings: list[Clearing], names: set[str]) -> list[str]:
+    """Remove those of these nodes from the heap, and return their names."""
+    affected = [each.name for each in clearings if each.name in names]
+    clearings[:] = [each for each in clearings if each.name not in names]
+    heapify(clearings)
+    return affected
 
 
 def _shared_labels(member: GangMember) -> list[str | None]:

@@ -77,7 +77,8 @@ class Preemptor:
         before = cluster.steps
         bindings = place(cluster, gang, self.excluded)
         self.steps += sum([member.count for member in gang])
-        self.placing.spend(cluster.steps - before)
+        # Even a count of the room looks at every node that the victims have left.
+        self.placing.spend(max(cluster.steps - before, len(cluster.stale) // 4))
         return bindings
 
     def missing_quota(self, strict: bool) -> int:

@@ -5,18 +5,21 @@ some order in which each is still borrowed when its turn comes.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Final, NamedTuple
 
 from pipeline.core.model.accounts import NO_FLAVOR, FlavorResource
 from pipeline.core.model.queues import Queue
 from pipeline.core.model.workloads import Run
+from pipeline.core.placement.budget import Budget
 from pipeline.core.preemption.patience import doublings_of
 from pipeline.core.preemption.preemptor import ANY_PRIORITY, Preemptor, borrows, holds
 from pipeline.core.quota.limits import RUNNING
 from pipeline.core.quota.shares import Share, borrows_anything, share, with_margin
 
 MOVED: Final = "moved"
+_FEW_VICTIMS: Final = 64  # up to this many, their order is searched exactly
+_ROUNDS_OF_MOVES: Final = 16  # of more, one part in so many is taken to move before the rest are tried again
 
 
 class Right(NamedTuple):
@@ -59,6 +62,7 @@ class Rights:
         self._entitled_in: dict[FlavorResource, list[Queue]] = {}
         self._borrowed: list[FlavorResource] = []
         self._short = list(preemptor.contested)
+        self._reordering = Budget(preemptor.context.cluster.allowance(1))  # for trying victims in other orders
         if preemptor.reclaims:
             self._find_entitlements()
 
@@ -200,13 +204,16 @@ class Rights:
         more = [run for run in more if run.workload.queue is not own]
         if not more:
             return True
-        tops = [branches[run.workload.queue][-1] for run in more]
-        related = [
-            run for run in evicted if run.workload.queue is not own and branches[run.workload.queue][-1] in tops
-        ]
         for run in more:
             run.charge(-1)
-        is_allowed = self.reasons(more + related[::-1], None) is not None
+        # If they could be the last to go, the others need no second look.
+        is_allowed = self.reasons(more, None) is not None
+        if not is_allowed and not self._reordering.is_spent():
+            tops = [branches[run.workload.queue][-1] for run in more]
+            rivals = [run for run in evicted if run.workload.queue is not own]
+            related = [run for run in rivals if branches[run.workload.queue][-1] in tops]
+            self._reordering.spend(len(rivals) if len(rivals) > _FEW_VICTIMS else 0)
+            is_allowed = bool(related) and self.reasons(more + related[::-1], None) is not None
         for run in more:
             run.charge(1)
         return is_allowed
@@ -218,29 +225,34 @@ class Rights:
         """
         own = self._preemptor.queue
         reasons = {run: "priority" for run in victims if run.workload.queue is own}
-        left = [run for run in victims if run not in reasons]
-        recharged: list[Run] = []
+        left = rivals = [run for run in victims if run not in reasons]
         # Put victims back one at a time. Any that could have been the last to go may be put back first.
-        while left and (found := self._last_to_go(left, in_the_way)) is not None:
-            reasons[found[0]] = found[1]
-            left.remove(found[0])
-            recharged.append(found[0])
-        for run in recharged:
-            run.charge(-1)
+        while left:
+            known = len(reasons)
+            for run in left:
+                if (code := self._put_back(run, in_the_way)) is not None:
+                    reasons[run] = code
+            if len(reasons) == known:
+                # Each that moves may let others go, but to look at all again after each would be quadratic.
+                at_once = len(left) // _ROUNDS_OF_MOVES if len(left) > _FEW_VICTIMS else 1
+                for run in islice(filter(self.may_move, left), at_once):
+                    run.charge(1)
+                    reasons[run] = MOVED
+            if len(reasons) == known:
+                break
+            left = [run for run in left if run not in reasons]
+        for run in rivals:
+            if run in reasons:
+                run.charge(-1)
         return None if left else reasons
 
-    def _last_to_go(self, victims: list[Run], in_the_way: set[Run] | None) -> tuple[Run, str] | None:
-        """Leaves the one that it finds charged."""
-        for run in victims:
-            rival = run.workload.queue
-            run.charge(1)
-            for right in self.against(rival):
-                applies = not right.for_room or in_the_way is None or run in in_the_way
-                if applies and self.covers(right, run) and self.holds_against(rival, right):
-                    return run, right.reason
-            run.charge(-1)
-        for run in victims:
-            if self.may_move(run):
-                run.charge(1)
-                return run, MOVED
+    def _put_back(self, run: Run, in_the_way: set[Run] | None) -> str | None:
+        """The reason for which it could have been the last to go. If there is one, it is left charged."""
+        rival = run.workload.queue
+        run.charge(1)
+        for right in self.against(rival):
+            applies = not right.for_room or in_the_way is None or run in in_the_way
+            if applies and self.covers(right, run) and self.holds_against(rival, right):
+                return right.reason
+        run.charge(-1)
         return None

@@ -23,7 +23,7 @@ class Simulation:
     def __enter__(self) -> "Simulation":
         self._cluster.begin_simulation()
         if self._outermost:
-            self._cluster.ignore_stops(True)
+            self._cluster.toggle_stops()
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
@@ -34,7 +34,7 @@ class Simulation:
             account.charge(-amount)
         self.spare_all()
         if self._outermost:
-            cluster.ignore_stops(False)
+            cluster.toggle_stops()
         cluster.end_simulation()
 
     def _book(self, run: Run, sign: int) -> None:

@@ -21,42 +21,15 @@ from pipeline.explain.budget import Budget
 from pipeline.explain.fixes import endings
 from pipeline.explain.fixes.search import find_fixes
 from pipeline.explain.snapshot import Snapshot
+from tests.pipeline.core.counted import Counted
 from tests.pipeline.core.driver import Driver, configure, finish, kind, node, quota, submit
 from tests.pipeline.core.test_racks import GPUS, alike_racks, in_own_racks, same
-from topics.codec import convert_event, encode
+from topics.codec import encode
 from topics.selectors import Requirement, Taint, Toleration
 from topics.stored import MAX_RECORD_BYTES
 
 FRACTION = {"gpu": "50m"}
 PREEMPTING = {"default": {"preemption": {"within_queue": "lower-priority"}}}
-
-
-class Counted:
-    """A pool that counts the calls of some methods during its last cycle."""
-
-    def __init__(self, monkeypatch):
-        self._monkeypatch = monkeypatch
-        self.scheduler = Scheduler()
-        self.calls = Counter()
-
-    def count(self, owner, *names):
-        for name in names:
-            self._monkeypatch.setattr(owner, name, self._counting(name, getattr(owner, name)))
-
-    def _counting(self, name, function):
-        def counted(*arguments, **keywords):
-            self.calls[name] += 1
-            return function(*arguments, **keywords)
-
-        return counted
-
-    def send(self, *events, after=1):
-        """Returns how many decisions there were of each kind."""
-        self.calls.clear()
-        outcome = self.scheduler.cycle(self.scheduler.now + after * 1000, list(map(convert_event, events)))
-        assert not outcome.refused
-        self.decisions = outcome.decisions
-        return Counter(map(kind, outcome.decisions))
 
 
 @pytest.fixture

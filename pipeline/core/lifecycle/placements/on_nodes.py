@@ -9,7 +9,7 @@ from pipeline.core.lifecycle.replacements import await_room
 from pipeline.core.lifecycle.resizing import shrink_to_count
 from pipeline.core.lifecycle.runs import preempt
 from pipeline.core.lifecycle.tasks import bind, match, match_on_nodes, unbind
-from pipeline.core.model.nodes import Node
+from pipeline.core.model.nodes import Node, Occupancy
 from pipeline.core.model.shapes import Shape
 from pipeline.core.model.workloads import Run, Task
 from pipeline.core.placement.gangs import GangMember, place
@@ -29,7 +29,7 @@ class OnNodes(QuotaOnly):
 
     def start(self, run: Run) -> None:
         pool = self.pool
-        if pool.cluster.stopping and _awaits_stops(pool, _by_node(pool, run)):
+        if pool.cluster.stopping and _Room(pool).awaits_stops(_by_node(pool, run)):
             pool.deferred[run] = None
         else:
             match_on_nodes(pool, run, run.tasks.values())
@@ -87,18 +87,38 @@ class OnNodes(QuotaOnly):
         ]
 
 
+class _Room:
+    """Counts each node once, however many gangs wait for it. It holds until a task is matched or revoked."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._stopping = pool.cluster.stopping
+        self._occupancies: dict[Node, Occupancy] = {}
+
+    def is_clear(self, node: Node, claims: list[Task]) -> bool:
+        if node not in self._occupancies:
+            self._occupancies[node] = node.occupancy()
+        return node.is_clear_for(claims, self._occupancies[node])
+
+    def awaits_stops(self, claims: dict[Node, list[Task]]) -> bool:
+        return any(node in self._stopping and not self.is_clear(node, tasks) for node, tasks in claims.items())
+
+
 def start_deferred(pool: Pool) -> None:
     """Match the gangs whose victims have stopped, and put back those whose nodes can no longer take them."""
+    room = _Room(pool)
     for run in sorted(pool.deferred, key=lambda run: run.workload.rank()):
         claims = _by_node(pool, run)
-        if _awaits_stops(pool, claims) and _take_free_room(pool, run, claims):
+        awaits_stops = room.awaits_stops(claims)
+        if awaits_stops and _take_free_room(pool, run, claims, room):
             claims = _by_node(pool, run)
+            awaits_stops = room.awaits_stops(claims)
         lost = next(
             (node for node in claims if not node.schedulable and node not in pool.cluster.stopping), None
         )
-        if lost is None and _awaits_stops(pool, claims):
+        if lost is None and awaits_stops:
             continue
-        lost = lost or next((node for node, tasks in claims.items() if not node.is_clear_for(tasks)), None)
+        lost = lost or next((node for node, tasks in claims.items() if not room.is_clear(node, tasks)), None)
+        room = _Room(pool)
         if lost is not None:
             preempt(pool, run, reason("node-unavailable", node=lost.name))
         else:
@@ -107,11 +127,11 @@ def start_deferred(pool: Pool) -> None:
             shrink_to_count(pool, run)
 
 
-def _take_free_room(pool: Pool, run: Run, claims: dict[Node, list[Task]]) -> bool:
+def _take_free_room(pool: Pool, run: Run, claims: dict[Node, list[Task]], room: _Room) -> bool:
     """Give up the room that victims still hold, if the gang can start on the same flavors without it."""
     workload, cluster, gang = run.workload, pool.cluster, []
     closed = pool.context.windows.closed_to(workload, pool.now)
-    blocked = [task for node, tasks in claims.items() if not node.is_clear_for(tasks) for task in tasks]
+    blocked = [task for node, tasks in claims.items() if not room.is_clear(node, tasks) for task in tasks]
     for pod_set, admitted in zip(workload.shape.pod_sets, run.pod_sets, strict=True):
         flavors = [
             pool.config.flavors[name] for name in admitted.flavors.values() if name in pool.config.flavors
@@ -144,7 +164,3 @@ def _by_node(pool: Pool, run: Run) -> dict[Node, list[Task]]:
         if task.node is not None:
             by_node.setdefault(pool.cluster.nodes[task.node], []).append(task)
     return by_node
-
-
-def _awaits_stops(pool: Pool, claims: dict[Node, list[Task]]) -> bool:
-    return any(node in pool.cluster.stopping and not node.is_clear_for(tasks) for node, tasks in claims.items())
