@@ -60,7 +60,7 @@ class Account(Signal):
         return lent if lent < room else room
 
     def potential(self, of_parent: int | None = None) -> int:
-        """What would be available if nothing ran."""
+        """What would be available if nothing ran. Give the parent's, if known, to save walking up."""
         if self.parent is None:
             return self.ceiling
         above = self.parent.potential() if of_parent is None else of_parent

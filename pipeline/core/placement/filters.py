@@ -28,7 +28,7 @@ class NodeFilter:
         closed: Closed | None = None,
         rules_key: bytes = b"",
     ) -> None:
-        """`within` adds labels that the node must have, and `pinned` its name."""
+        """`within` adds labels that the node must have, and `pinned` its name. `rules_key` is `narrowed`'s."""
         self.pinned = pinned or pod_set.node_name
         self.pod_set = pod_set
         self.flavors = tuple(flavors)

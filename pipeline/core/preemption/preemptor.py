@@ -78,7 +78,8 @@ class Preemptor:
         bindings = place(cluster, gang, self.excluded)
         self.steps += sum([member.count for member in gang])
         # Even a count of the room looks at every node that the victims have left.
-        self.placing.spend(max(cluster.steps - before, len(cluster.stale) // 4))
+        left = min(len(self.simulation.evicted), len(cluster.nodes))
+        self.placing.spend(max(cluster.steps - before, left // 4))
         return bindings
 
     def missing_quota(self, strict: bool) -> int:
