@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 from typing import Final, TypeAlias
 
+from pipeline.core.admission.fit import check_quota
 from pipeline.core.admission.plans import FlavorOption, Plan, amounts_of
 from pipeline.core.model.accounts import NO_FLAVOR, Account
 from pipeline.core.model.rows import HeldNodes
@@ -60,9 +61,9 @@ class Claim:
 
     def seems_free(self) -> bool:
         """Whether there is quota now, and room for each pod set alone."""
-        return all(amount <= account.available() for account, amount in self.amounts.items()) and all(
-            member.feasible.value(member.count) >= member.count for member in self.gang()
-        )
+        if check_quota(self.amounts).shortfalls:
+            return False
+        return all(member.feasible.value(member.count) >= member.count for member in self.gang())
 
     def could_have_quota(self) -> bool:
         """Whether quotas and limits would allow it if nothing ran."""
