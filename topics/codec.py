@@ -1,6 +1,7 @@
 """Bytes to events and decisions, and back. Every refusal is an InputError that names the field."""
 
 import re
+from hashlib import blake2b
 from itertools import accumulate
 from typing import Any, Final
 
@@ -37,6 +38,11 @@ _CLEARABLE: Final = {
 _ARRAY: Final = msgspec.json.Decoder(list[msgspec.Raw])
 _ALL_BUT_BRACKETS: Final = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
 _TOO_DEEP: Final = f"the event is nested more than {MAX_NESTING} levels deep"
+
+
+def short_cache_key(value: object) -> bytes:
+    """A digest of `cache_key`, for a value that may be long."""
+    return blake2b(cache_key(value), digest_size=16).digest()
 
 
 def split_record(record: bytes) -> list[bytes]:

@@ -1,13 +1,12 @@
 """`windows`: times at which some nodes are closed to all but some queues."""
 
 from bisect import bisect_right
-from hashlib import blake2b
 
 from pipeline.core.model.nodes import Node
 from pipeline.core.model.queues import Queue
 from pipeline.core.model.workloads import Run, Workload
 from topics import config
-from topics.codec import cache_key
+from topics.codec import short_cache_key
 from topics.reasons import Reason, reason
 from topics.times import format_time, parse_time
 
@@ -37,7 +36,7 @@ class Closed:
         self.first_end = min([window.end for window in windows])
         self.of_all_nodes = next((window for window in windows if not window.labels), None)
         # Without the names, so that a window which recurs reuses the index of the nodes that it leaves.
-        self.key = blake2b(cache_key(sorted([window.labels for window in windows])), digest_size=16).digest()
+        self.key = short_cache_key(sorted([window.labels for window in windows]))
         self._by_label: dict[tuple[str, str], list[Window]] = {}
         for window in windows:
             if window.labels:

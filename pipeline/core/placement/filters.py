@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from hashlib import blake2b
 
 from pipeline.core.model.labels import carries, selects, untolerated
 from pipeline.core.model.nodes import Node
 from pipeline.core.model.shapes import PodSetInfo
 from pipeline.core.model.windows import Closed
-from topics.codec import cache_key
+from topics.codec import cache_key, short_cache_key
 from topics.config import Flavor
 from topics.selectors import Taint
-
-
-def _digest(value: object) -> bytes:
-    return blake2b(cache_key(value), digest_size=16).digest()
 
 
 class NodeFilter:
@@ -41,7 +36,7 @@ class NodeFilter:
         self._untolerated: Taint | None = None  # the first of those
         self._is_open = not (self.pinned or self.labels or pod_set.selector or pod_set.affinity or closed)
         # The rules can be very long, and a filter is narrowed for each domain, so it hands on their digest.
-        self._rules_key = rules_key or _digest((pod_set.selector, pod_set.affinity, self.tolerations))
+        self._rules_key = rules_key or short_cache_key((pod_set.selector, pod_set.affinity, self.tolerations))
         self.key = self._rules_key + cache_key((self.labels, self.pinned))
         if closed is not None:
             self.key += closed.key
